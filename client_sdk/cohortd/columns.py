@@ -1,0 +1,227 @@
+"""The columns that a caller can send, and how Python values become the arrays that travel."""
+
+import array
+import difflib
+import enum
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+
+from cohortd.errors import InvalidRequest
+
+Array = np.ndarray[Any, Any]
+ClientId = int | str
+
+Names = Array | bytes
+"""Ids or labels: a uint64 array, or UTF-8 texts that each end with a zero byte."""
+
+
+class Flag(enum.IntEnum):
+    UNKNOWN = 0
+    NO = 1
+    YES = 2
+
+
+class Network(enum.IntEnum):
+    UNKNOWN = 0
+    WIFI = 1
+    ETHERNET = 2
+    CELLULAR = 3
+    OTHER = 4
+
+
+class Outcome(enum.IntEnum):
+    COMPLETED = 1
+    FAILED = 2
+    TIMED_OUT = 3
+    CONFLICT = 4
+    CANCELLED = 5
+
+
+@dataclass(frozen=True)
+class Column:
+    """What a column holds. The service treats a value outside `low`..`high` as unknown."""
+
+    kind: Literal["number", "flag", "network", "outcome", "name", "matrix"]
+    low: float = 0.0
+    high: float = 1e15  # far above any real value, and sums of these stay finite in float32
+
+
+CANDIDATE_COLUMNS = {
+    "available": Column("flag", high=max(Flag)),
+    "battery_level": Column("number", high=1.0),
+    "charging": Column("flag", high=max(Flag)),
+    "network": Column("network", high=max(Network)),
+    "cpu_usage": Column("number", high=1.0),
+    "num_samples": Column("number"),
+    "latency_seconds": Column("number"),
+    "loss": Column("number", low=-1e15),
+    "label_counts": Column("matrix"),
+    "latitude": Column("number", low=-90.0, high=90.0),
+    "longitude": Column("number", low=-180.0, high=180.0),
+    "region": Column("name"),
+    "channel_quality": Column("number"),
+    "bandwidth_demand": Column("number"),
+}
+
+RESULT_COLUMNS = {
+    "outcome": Column("outcome", high=max(Outcome)),
+    "duration_seconds": Column("number"),
+    "loss": CANDIDATE_COLUMNS["loss"],
+    "num_samples": CANDIDATE_COLUMNS["num_samples"],
+    "reward": Column("number", low=-1e15),
+}
+
+_NETWORK_NAMES = {network.name.lower(): network for network in Network} | {
+    "": Network.UNKNOWN,
+    "wlan": Network.WIFI,
+    "wired": Network.ETHERNET,
+    **dict.fromkeys(("mobile", "lte", "2g", "3g", "4g", "5g"), Network.CELLULAR),
+}
+
+
+def unknown_name(what: str, name: object, known: Iterable[str]) -> InvalidRequest:
+    """The refusal for a misspelt name, with the nearest match and all choices."""
+    choices = sorted(known)
+    hint = "".join(f"did you mean {close!r}? " for close in difflib.get_close_matches(str(name), choices, 1))
+    return InvalidRequest(f"unknown {what} {name!r}: {hint}choose from {', '.join(choices) or '(none)'}")
+
+
+def is_missing(value: object) -> bool:
+    return value is None or (isinstance(value, float | np.floating) and math.isnan(value))
+
+
+def parse_network(value: object, unrecognised: Network | None = None) -> Network:
+    if is_missing(value):
+        return Network.UNKNOWN
+    name = Network(int(value)).name if isinstance(value, int | np.integer) else str(value)
+    network = _NETWORK_NAMES.get(name.strip().lower().replace("-", ""), unrecognised)
+    if network is None:
+        raise unknown_name("network", value, _NETWORK_NAMES.keys() - {""})
+    return network
+
+
+def _parse_outcome(value: object) -> Outcome:
+    if isinstance(value, int | np.integer) and not isinstance(value, bool):
+        return Outcome(int(value))
+    name = str(value).strip().upper().replace(" ", "_").replace("-", "_")
+    if name not in Outcome.__members__:
+        raise unknown_name("outcome", value, (outcome.name.lower() for outcome in Outcome))
+    return Outcome[name]
+
+
+def pack_names(field: str, values: Sequence[Any] | Array, *, optional: bool = False) -> Names:
+    """Integers travel as uint64 and anything else as text. If `optional`, None is the empty text."""
+    if isinstance(values, np.ndarray):
+        if values.ndim == 1 and values.dtype.kind == "u":
+            return np.ascontiguousarray(values, dtype="<u8")
+        if values.ndim == 1 and values.dtype.kind == "i" and values.min(initial=0) >= 0:
+            return np.ascontiguousarray(values, dtype="<i8").view("<u8")
+        values = values.tolist()
+    try:
+        if not values or not isinstance(values[0], str):
+            return np.frombuffer(array.array("Q", values), dtype="<u8")
+        text = "\0".join(values)
+    except (TypeError, OverflowError):
+        text = "\0".join(_as_text(field, at, value, optional) for at, value in enumerate(values))
+    try:
+        packed = text.encode() + b"\0"
+    except UnicodeEncodeError as error:
+        raise InvalidRequest(f"{field} must be valid Unicode: {error}") from None
+    if len(packed) - np.count_nonzero(np.frombuffer(packed, np.uint8)) != len(values):
+        at = next(at for at, value in enumerate(values) if "\0" in str(value))
+        raise InvalidRequest(f"{field}[{at}] is {values[at]!r}: remove the NUL character")
+    return packed
+
+
+def _as_text(field: str, at: int, value: object, optional: bool) -> str:
+    if isinstance(value, str) or (isinstance(value, int | np.integer) and 0 <= int(value) < 2**64):
+        return str(value)
+    if optional and is_missing(value):
+        return ""
+    raise InvalidRequest(f"{field}[{at}] is {value!r}: give a string or an integer from 0 to 2**64 - 1")
+
+
+def as_sequence(field: str, values: Any) -> Sequence[Any] | Array:
+    if isinstance(values, list | tuple | np.ndarray):
+        return values
+    if isinstance(values, str | bytes) or not isinstance(values, Iterable):
+        raise InvalidRequest(f"{field} is {values!r}: give a list or an array")
+    return np.asarray(values) if hasattr(values, "__array__") else list(values)
+
+
+def pack_columns(given: Mapping[str, Any], known: Mapping[str, Column], size: int) -> dict[str, Names]:
+    """Convert each column that is not None. A single value stands for every client."""
+    packed = {}
+    for name, values in given.items():
+        if name not in known:
+            raise unknown_name("column", name, known)
+        if values is None:
+            continue
+        single = isinstance(values, str) or not isinstance(values, Iterable)
+        values = [values] * size if single else as_sequence(name, values)
+        check_length(name, len(values), size)
+        try:
+            packed[name] = _pack(name, known[name], values)
+        except InvalidRequest:
+            raise
+        except (TypeError, ValueError, OverflowError) as error:
+            raise InvalidRequest(f"{name} must hold one {known[name].kind} a client: {error}") from None
+    return packed
+
+
+def check_length(name: str, length: int, size: int) -> None:
+    if length != size:
+        raise InvalidRequest(f"{name} has {length} values for {size} ids: give one for each id")
+
+
+def _pack(name: str, column: Column, values: Sequence[Any] | Array) -> Names:
+    match column.kind:
+        case "name":
+            return pack_names(name, values, optional=True)
+        case "flag":
+            return _flags(values)
+        case "network" | "outcome":
+            return _codes(values, column)
+        case "matrix":
+            if not isinstance(values, np.ndarray):
+                blank = [None] * next((len(row) for row in values if not is_missing(row)), 1)
+                values = [blank if is_missing(row) else row for row in values] or np.empty((0, 1))
+            return _floats(values, dimensions=2)
+        case "number":
+            return _floats(values)
+
+
+def _floats(values: Sequence[Any] | Array, dimensions: int = 1) -> Array:
+    with np.errstate(over="ignore"):  # becomes infinite, which the service reports
+        floats = np.ascontiguousarray(values, dtype="<f4")
+    if floats.ndim != dimensions:
+        raise ValueError(f"it has {floats.ndim} dimensions, not {dimensions}")
+    return floats
+
+
+def _flags(values: Sequence[Any] | Array) -> Array:
+    if isinstance(values, np.ndarray) and values.dtype == bool and values.ndim == 1:
+        return values.view(np.uint8) + np.uint8(Flag.NO)
+    numbers = _floats(values)
+    flags: Array = (numbers == 0).view(np.uint8) + (numbers == 1).view(np.uint8) * np.uint8(Flag.YES)
+    odd = numbers[(flags == 0) & ~np.isnan(numbers)]
+    if len(odd):
+        raise ValueError(f"{odd[0]:g} is not True, False or None")
+    return flags
+
+
+def _codes(values: Sequence[Any] | Array, column: Column) -> Array:
+    if isinstance(values, np.ndarray):
+        coded = values.dtype.kind in "iu" and values.ndim == 1
+        if coded and values.min(initial=0) >= 0 and values.max(initial=0) <= column.high:
+            return np.ascontiguousarray(values, dtype=np.uint8)
+        values = values.tolist()
+    codes = {
+        value: _parse_outcome(value) if column.kind == "outcome" else parse_network(value, Network.OTHER)
+        for value in set(values)
+    }
+    return np.frombuffer(bytes(map(codes.__getitem__, values)), dtype=np.uint8)

@@ -1,0 +1,1 @@
+"""The cohortd service. Coordinators need only the `cohortd` package."""

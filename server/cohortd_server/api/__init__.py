@@ -1,0 +1,1 @@
+"""gRPC: messages to arrays and back, status codes and metrics."""

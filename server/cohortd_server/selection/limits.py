@@ -1,0 +1,21 @@
+"""Stated limits. Each is above real use; a request past one is refused before any work is done on it."""
+
+from typing import SupportsFloat
+
+from cohortd.errors import LimitExceeded
+
+CANDIDATES = 2_000_000
+ID_BYTES = 256
+NAME_BYTES = 256
+LABEL_CLASSES = 1_024
+COHORT = 100_000
+LEASE_SECONDS = 7 * 24 * 3600
+OPEN_ROUNDS = 10_000
+JOBS = 1_000
+SERVERS = 10_000
+LABELS = 10_000
+
+
+def check(what: str, value: SupportsFloat, limit: float, fix: str) -> None:
+    if float(value) > limit:
+        raise LimitExceeded(f"{what}: {float(value):,.0f} is over the limit of {limit:,.0f}; {fix}")

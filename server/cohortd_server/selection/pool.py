@@ -1,0 +1,243 @@
+"""The clients that a strategy chooses among: what is known of them, and fair ways to draw from them."""
+
+import itertools
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import xxhash
+
+from cohortd.columns import Array
+from cohortd.errors import InvalidRequest
+from cohortd_server.selection import conflict
+from cohortd_server.selection.ids import Ids, scramble
+from cohortd_server.selection.population import Population
+from cohortd_server.selection.records import CLIENTS, JobRecord, ServerRecord, TableKey
+from cohortd_server.selection.reports import is_unknown
+from cohortd_server.selection.request import SelectRequest
+
+_PRIOR_ATTEMPTS = 2  # how much the job's completion rate counts beside a client's own record
+
+
+def completion_rate(successes: Array, attempts: Array, job: JobRecord) -> Array:
+    rate: Array = (successes + _PRIOR_ATTEMPTS * job.completion_rate) / (attempts + _PRIOR_ATTEMPTS)
+    return rate
+
+
+def fill_with_median(values: Array, default: float = 0.0) -> Array:
+    """`values` with each NaN replaced by the median of the rest, or by `default` if all are NaN."""
+    unknown = np.isnan(values)
+    if not unknown.any():
+        return values
+    return np.where(
+        unknown, values.dtype.type(default if unknown.all() else np.median(values[~unknown])), values
+    )
+
+
+@dataclass
+class Context:
+    """What the pools of one decision share."""
+
+    population: Population
+    request: SelectRequest
+    job: JobRecord
+    server: ServerRecord
+    salts: Iterator[int]
+
+
+class Pool:
+    """Some of a request's candidates. Arrays hold one value a client, and indexes count from 0 to `len`.
+
+    Columns are fetched when first asked for, so a strategy pays only for what it reads. Draw only through
+    these methods: they tie each client's luck to its id, so the order of the request never matters.
+    """
+
+    def __init__(self, context: Context, positions: Array | None = None) -> None:
+        self.context = context
+        self._positions = positions
+
+    @classmethod
+    def of(cls, population: Population, request: SelectRequest) -> "Pool":
+        job = population.job(request.job)
+        seed = request.entropy if request.seed is None else request.seed
+        salts = (
+            xxhash.xxh3_64_intdigest(b"%d %d %d" % (seed, job.rounds, draw)) for draw in itertools.count()
+        )
+        return cls(Context(population, request, job, population.server(request.job, request.server), salts))
+
+    def __len__(self) -> int:
+        return len(self.context.request.candidates.ids if self._positions is None else self._positions)
+
+    def subset(self, indexes: Array) -> "Pool":
+        """The pool of these clients, in this order."""
+        pool = Pool(self.context, self.positions(indexes))
+        if "rows" in self.__dict__:
+            pool.rows = self.rows.take(indexes)
+        return pool
+
+    def others(self, *taken: Array) -> Array:
+        """Indexes of the clients that are in none of `taken`."""
+        free = np.ones(len(self), bool)
+        for indexes in taken:
+            free[indexes] = False
+        return np.flatnonzero(free)
+
+    def positions(self, indexes: Array) -> Array:
+        """Where these clients stand in the request."""
+        return indexes if self._positions is None else self._positions.take(indexes)
+
+    def _own(self, column: Array) -> Array:
+        return column if self._positions is None else column.take(self._positions, axis=0, mode="clip")
+
+    @cached_property
+    def ids(self) -> Ids:
+        ids = self.context.request.candidates.ids
+        return ids if self._positions is None else ids.take(self._positions)
+
+    @cached_property
+    def rows(self) -> Array:
+        return self.context.population.directory.find(self.ids)
+
+    # What is known
+
+    @property
+    def job_round(self) -> int:
+        """The number of the round being chosen, over all the job's servers."""
+        return self.context.job.rounds + 1
+
+    @property
+    def server_round(self) -> int:
+        return self.context.server.rounds + 1
+
+    @property
+    def memory(self) -> dict[str, Any]:
+        """What this strategy returned as `Choice.memory` in the server's last round. Do not alter it."""
+        return self.context.server.memory.get(self.context.request.strategy.name, {})
+
+    def reported(self, name: str) -> Array | None:
+        """A candidate column, with registered values in its gaps. None if it was never sent or registered."""
+        sent = self.context.request.candidates.columns.get(name)
+        key = self.context.population.attributes.get(name)
+        values = None if sent is None else self._own(sent)
+        if key is None or (values is not None and not is_unknown(values).any()):
+            return values
+        registered = self._scan(key, "value")
+        if values is None:
+            return registered
+        if (values.shape, values.dtype) != (registered.shape, registered.dtype):
+            raise InvalidRequest(f"{name} has another type or number of classes than the registered {name}")
+        return np.where(is_unknown(values), registered.T, values.T).T
+
+    def numbers(self, name: str) -> Array:
+        """A numeric candidate column, all NaN if there is none."""
+        values = self.reported(name)
+        return np.full(len(self), np.nan, np.float32) if values is None else values
+
+    def required(self, name: str) -> Array:
+        values = self.reported(name)
+        if values is None or (len(values) and is_unknown(values).all()):
+            raise InvalidRequest(
+                f"strategy {self.context.request.strategy.name!r} needs the column {name}: "
+                "send it with the candidates, or register it"
+            )
+        return values
+
+    def history(self, field: str) -> Array:
+        """A field of the job's record of each client; see `records` for the names."""
+        return self._scan(("job", self.context.request.job), field)
+
+    def _scan(self, key: TableKey, field: str) -> Array:
+        table = self.context.population.table(key)
+        # For a few clients, a contiguous copy of the field would cost more memory than it saves time.
+        return table.read(self.rows)[field] if len(self) <= 512 else table.scan(field, self.rows)
+
+    def reliability(self) -> Array:
+        return self._scan(CLIENTS, "reliability")
+
+    def completion_rate(self) -> Array:
+        return completion_rate(
+            self._scan(CLIENTS, "successes"), self._scan(CLIENTS, "attempts"), self.context.job
+        )
+
+    def num_samples(self) -> Array:
+        """Reported or registered, else as in the client's last result, else NaN."""
+        return self._or_history("num_samples", "num_samples")
+
+    def expected_seconds(self) -> Array:
+        """Reported latency, else the mean measured duration, else the median; at least any unfinished try."""
+        reported = self.numbers("latency_seconds")
+        unknown = np.isnan(reported)
+        if not unknown.any():
+            return reported
+        learned = fill_with_median(np.where(unknown, self.history("mean_duration"), reported))
+        return np.where(unknown, np.maximum(learned, self.history("duration_floor")), reported)
+
+    def _or_history(self, name: str, field: str) -> Array:
+        values = self.numbers(name)
+        unknown = np.isnan(values)
+        return np.where(unknown, self.history(field), values) if unknown.any() else values
+
+    def conflict_risk(self) -> Array:
+        request = self.context.request
+        records = self.context.population.table(("server", request.job, request.server)).read(self.rows)
+        return conflict.risk(self.context.server.conflict_model, records, self.server_round)
+
+    # Drawing
+
+    def rng(self) -> np.random.Generator:
+        """For draws that belong to the round and not to a client."""
+        return np.random.default_rng(next(self.context.salts))
+
+    def _bits(self, indexes: Array | None = None) -> Array:
+        keys = self.ids.keys if indexes is None else self.ids.keys.take(indexes)
+        bits = scramble(keys ^ np.uint64(next(self.context.salts)))
+        bits >>= np.uint64(1)
+        return bits.view(np.int64)
+
+    def noise(self) -> Array:
+        """A fresh uniform number in [0, 1] for each client, as float32."""
+        noise = self._bits().astype(np.float32)
+        noise *= np.float32(2.0**-63)
+        return noise
+
+    def random(self, count: int, among: Array | None = None) -> Array:
+        """Up to `count` clients in random order, each as likely as any other."""
+        picks = _smallest(self._bits(among), count)
+        return picks if among is None else among[picks]
+
+    def top(self, score: Array, count: int, among: Array | None = None) -> Array:
+        """Up to `count` clients with the highest scores, best first. Ties break at random; NaN is lowest."""
+        if among is not None:
+            score = score.take(among)
+        size = len(score)
+        if not size or count <= 0:
+            return np.empty(0, np.intp)
+        if score.dtype.kind != "f" or np.isnan(score.max()):
+            score = np.where(np.isnan(score), -np.inf, score)
+        cut = np.partition(score, size - count)[size - count] if count < size else -np.inf
+        contenders = np.flatnonzero(score >= cut)
+        score = score.take(contenders)
+        if among is not None:
+            contenders = among.take(contenders)
+        bits = self._bits(contenders)
+        if len(contenders) > 4 * count:
+            bits[score > cut] -= 2**63 - 1  # these stay, in an order that is still random
+            kept = _smallest(bits, count)
+            contenders, score, bits = contenders[kept], score[kept], bits[kept]
+        best: Array = contenders[np.lexsort((bits, -score))[:count]]
+        return best
+
+    def weighted(self, weights: Array, count: int, among: Array | None = None) -> Array:
+        """Up to `count` clients drawn in turn, each in proportion to its weight among those left."""
+        with np.errstate(divide="ignore", invalid="ignore"):
+            return self.top(weights / -np.log1p(-self.noise()), count, among)
+
+
+def _smallest(values: Array, count: int) -> Array:
+    """Indexes of the `count` smallest values, smallest first."""
+    if count >= len(values):
+        return np.argsort(values)
+    near = np.flatnonzero(values <= np.partition(values, count)[count])
+    return near[np.argsort(values[near])[:count]]

@@ -1,0 +1,69 @@
+"""What a strategy is: a class whose fields are its parameters, with one method that chooses."""
+
+from abc import abstractmethod
+from dataclasses import dataclass, field
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from pydantic import BaseModel, ConfigDict, Field
+
+from cohortd.columns import Array
+from cohortd_server.selection.filters import Rule
+from cohortd_server.selection.pool import Pool
+
+NOBODY = np.empty(0, np.intp)
+
+
+@dataclass
+class Choice:
+    """Distinct indexes into the pool."""
+
+    primary: Array
+    reserve: Array = field(default_factory=lambda: NOBODY)
+    """Backups, best first. If there are too few, the rest are drawn at random."""
+    inclusion_probability: Array | None = None
+    """Beside `primary`, and only if exact."""
+    memory: dict[str, Any] | None = None
+    """Numbers, strings, bytes and lists to get back as `pool.memory`. Stored only if the round commits."""
+    entry_level: int = 0
+    """The participation level that a client selected for the first time starts from."""
+    trace: bytes = b""
+    """Kept with the round, for learning from its results. It must hold no client id."""
+
+    @classmethod
+    def from_ranking(cls, ranking: Array, count: int, **details: Any) -> Self:
+        return cls(ranking[:count], ranking[count:], **details)
+
+
+class Strategy(BaseModel):
+    """Chooses among eligible clients. Filters, leases, counting and bandwidth are done for it."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True)
+
+    name: ClassVar[str]
+
+    timeout_seconds: float = Field(300.0, gt=0, description="A success this slow earns no reliability.")
+
+    @abstractmethod
+    def choose(self, pool: Pool, count: int, spare: int) -> Choice:
+        """Pick `count` primaries and up to `spare` backups. `1 <= count <= count + spare <= len(pool)`.
+
+        It may run several times for one request, so it must change nothing.
+        """
+
+    def rules(self) -> list[Rule]:
+        """Further rules of eligibility."""
+        return []
+
+    def default_backups(self, count: int) -> int:
+        return 0
+
+
+class ScoredStrategy(Strategy):
+    """Takes the clients with the highest scores."""
+
+    @abstractmethod
+    def score(self, pool: Pool) -> Array: ...
+
+    def choose(self, pool: Pool, count: int, spare: int) -> Choice:
+        return Choice.from_ranking(pool.top(self.score(pool), count + spare), count)

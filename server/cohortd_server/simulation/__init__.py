@@ -1,0 +1,1 @@
+"""Simulated worlds and reports, driving `selection` directly or a live service."""

@@ -1,0 +1,1 @@
+"""Redis: keys, the stored format, Lua scripts and the mirror of each population."""
