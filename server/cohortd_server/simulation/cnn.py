@@ -1,0 +1,120 @@
+"""FedAvg on a CNN of three convolutions. The simulator's only importer of torch: import it on demand."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cohortd_server.simulation.datasets import CLASSES, Dataset, Images
+from cohortd_server.simulation.extras import needs_extra
+
+with needs_extra("rl"):
+    import torch
+    from torch import Tensor, nn
+
+WIDTHS = (16, 32, 64)
+EVALUATION_BATCH = 100
+
+
+@dataclass(frozen=True)
+class LocalTraining:
+    """Plain SGD on a client. The defaults are the RL-CRP paper's."""
+
+    batch_size: int = 16
+    epochs: int = 5
+    learning_rate: float = 0.005
+    max_steps: int | None = None
+
+
+@dataclass(frozen=True)
+class Update:
+    """What one client sends back. Losses are over every sample that it trained on."""
+
+    weights: list[Tensor]
+    num_samples: int
+    loss: float
+    rms_loss: float
+
+
+@dataclass(frozen=True)
+class Accuracy:
+    overall: float
+    by_class: NDArray[np.float64]
+
+
+def build_cnn(height: int, width: int, channels: int) -> nn.Sequential:
+    layers: list[nn.Module] = []
+    for inputs, outputs in zip((channels, *WIDTHS), WIDTHS, strict=False):
+        # Pooling before the ReLU gives the same function as after it, on a quarter of the values.
+        layers += [nn.Conv2d(inputs, outputs, 3, padding=1), nn.MaxPool2d(2), nn.ReLU(inplace=True)]
+    return nn.Sequential(*layers, nn.Flatten(), nn.Linear(WIDTHS[-1] * (height // 8) * (width // 8), CLASSES))
+
+
+class FedAvg:
+    """One server's model: `train` each client from it, then `aggregate` the updates that arrived."""
+
+    def __init__(self, dataset: Dataset, seed: int, local: LocalTraining | None = None) -> None:
+        self.local = local or LocalTraining()
+        self._rng = np.random.default_rng(seed)
+        sample = dataset.train.pixels[:: len(dataset.train) // 1000 + 1]
+        self._mean, self._deviation = float(sample.mean()), float(sample.std())
+        self._test = dataset.test
+        with torch.random.fork_rng(devices=[]):
+            torch.manual_seed(seed)
+            self._model = build_cnn(*sample.shape[1:]).to(memory_format=torch.channels_last)
+        self._parameters: list[Tensor] = list(self._model.parameters())
+        self.weights = self._snapshot()
+
+    def train(self, images: Images) -> Update:
+        """Train a copy of the global model on one client's images."""
+        self._restore()
+        inputs, labels = self._inputs(images.pixels), torch.from_numpy(images.labels)
+        batches = [
+            batch
+            for _ in range(self.local.epochs)
+            for batch in torch.from_numpy(self._rng.permutation(len(images))).split(self.local.batch_size)
+        ]
+        seen = []
+        for batch in batches[: self.local.max_steps]:
+            losses = nn.functional.cross_entropy(self._logits(inputs[batch]), labels[batch], reduction="none")
+            gradients = torch.autograd.grad(losses.mean(), self._parameters)
+            with torch.no_grad():
+                torch._foreach_add_(self._parameters, gradients, alpha=-self.local.learning_rate)
+            seen.append(losses.detach())
+        losses = torch.cat(seen)
+        return Update(
+            self._snapshot(), len(images), losses.mean().item(), losses.square().mean().sqrt().item()
+        )
+
+    def aggregate(self, updates: Sequence[Update]) -> None:
+        """Average in proportion to samples held. With no update, the model stays as it is."""
+        if updates:
+            sizes = torch.tensor([update.num_samples for update in updates], dtype=torch.float32)
+            layers = zip(*(update.weights for update in updates), strict=True)
+            self.weights = [torch.tensordot(sizes / sizes.sum(), torch.stack(layer), 1) for layer in layers]
+
+    def evaluate(self) -> Accuracy:
+        """The global model on the test set."""
+        self._restore()
+        with torch.no_grad():
+            batches = self._inputs(self._test.pixels).split(EVALUATION_BATCH)
+            predicted = torch.cat([self._logits(batch).argmax(1) for batch in batches]).numpy()
+        labels = self._test.labels
+        right = np.bincount(labels, predicted == labels, CLASSES)
+        return Accuracy(right.sum() / len(labels), right / np.bincount(labels, minlength=CLASSES).clip(1))
+
+    def _inputs(self, pixels: NDArray[np.uint8]) -> Tensor:
+        return torch.from_numpy(pixels).float().sub_(self._mean).div_(self._deviation)
+
+    def _logits(self, inputs: Tensor) -> Tensor:
+        with torch.autocast("cpu", enabled=torch.cpu._is_avx512_bf16_supported()):
+            logits: Tensor = self._model(inputs.permute(0, 3, 1, 2))
+        return logits.float()
+
+    def _snapshot(self) -> list[Tensor]:
+        return [parameter.detach().clone() for parameter in self._parameters]
+
+    def _restore(self) -> None:
+        with torch.no_grad():
+            torch._foreach_copy_(self._parameters, self.weights)
