@@ -9,6 +9,7 @@ from cohortd_server.selection.records import DURATION_WINDOW, REWARD_BLOCK, REWA
 _KEEP = 0.9  # of reliability, at each result
 _CLIENT_MEMORY = 0.95  # of a client's completion counts, at each result
 _JOB_MEMORY = 0.999  # of a job's completion counts, at each result
+_LOSS_MEMORY = 0.95  # of a job's typical loss, at each loss
 
 
 def charge(
@@ -60,6 +61,26 @@ def add_durations(records: Array, finished: Array, cut_short: Array, seconds: Ar
     floor = records["duration_floor"]
     floor[at] = 0
     np.fmax(floor, seconds, out=floor, where=cut_short)
+
+
+def add_losses(job: JobRecord, records: Array, loss: Array, cut_short: Array, job_round: int) -> JobRecord:
+    """Store losses, also in forms that compare across rounds. `records` must hold the new `num_samples`."""
+    at = np.flatnonzero(~np.isnan(loss) & (records["loss_round"] <= job_round))
+    if len(at):
+        records["loss"][at], records["loss_round"][at] = loss[at], job_round
+        positive = np.maximum(loss[at], 1e-9)
+        records["utility"][at] = utility = positive * np.fmax(records["num_samples"][at], 1)
+        keep = _LOSS_MEMORY ** len(at) if job.typical_loss else 0
+        median = float(np.sort(positive)[len(at) // 2])
+        job = msgspec.structs.replace(
+            job,
+            typical_loss=job.typical_loss**keep * median ** (1 - keep),
+            typical_utility=float(utility.sum(dtype=np.float64)) / len(at),
+        )
+        records["relative_loss"][at] = positive / job.typical_loss
+    if job.typical_utility:
+        records["utility"][cut_short & np.isnan(loss)] = job.typical_utility
+    return job
 
 
 def derive_rewards(judged: Array, succeeded: Array, loss: Array) -> Array:

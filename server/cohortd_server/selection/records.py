@@ -39,6 +39,8 @@ _FIELDS: dict[str, list[tuple[str, Any, float]]] = {
         ("num_samples", "<f4", np.nan),
         ("loss", "<f4", np.nan),
         ("loss_round", "<u4", 0),
+        ("relative_loss", "<f4", np.nan),  # `loss` over the job's typical loss when it came
+        ("utility", "<f4", np.nan),  # loss x samples; after an unfinished attempt, the job's typical one
         ("timed", "<u4", 0),  # how many durations were ever measured
         ("mean_duration", "<f4", np.nan),
         ("duration_floor", "<f4", 0),  # the longest unfinished attempt since the last measured one
@@ -81,6 +83,9 @@ class JobRecord(msgspec.Struct, frozen=True):
     """Sum over clients of the square of their selections."""
     attempts: float = 0.0
     successes: float = 0.0
+    typical_loss: float = 0.0
+    """A running median of recent losses; 0 until one is reported."""
+    typical_utility: float = 0.0
 
     @property
     def completion_rate(self) -> float:
