@@ -1,5 +1,6 @@
 """FedAvg on a CNN of three convolutions. The simulator's only importer of torch: import it on demand."""
 
+import io
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -15,6 +16,8 @@ with needs_extra("rl"):
 
 WIDTHS = (16, 32, 64)
 EVALUATION_BATCH = 100
+MIXED_PRECISION = torch.cpu._is_avx512_bf16_supported()
+"""Weights stay in float32. Without the processor's help, bfloat16 is the slower of the two."""
 
 
 @dataclass(frozen=True)
@@ -46,8 +49,10 @@ class Accuracy:
 def build_cnn(height: int, width: int, channels: int) -> nn.Sequential:
     layers: list[nn.Module] = []
     for inputs, outputs in zip((channels, *WIDTHS), WIDTHS, strict=False):
+        convolution = nn.Conv2d(inputs, outputs, 3, padding=1)
+        nn.init.kaiming_normal_(convolution.weight)  # Torch's default learns slowly at a rate of 0.005.
         # Pooling before the ReLU gives the same function as after it, on a quarter of the values.
-        layers += [nn.Conv2d(inputs, outputs, 3, padding=1), nn.MaxPool2d(2), nn.ReLU(inplace=True)]
+        layers += [convolution, nn.MaxPool2d(2), nn.ReLU(inplace=True)]
     return nn.Sequential(*layers, nn.Flatten(), nn.Linear(WIDTHS[-1] * (height // 8) * (width // 8), CLASSES))
 
 
@@ -102,13 +107,24 @@ class FedAvg:
             predicted = torch.cat([self._logits(batch).argmax(1) for batch in batches]).numpy()
         labels = self._test.labels
         right = np.bincount(labels, predicted == labels, CLASSES)
-        return Accuracy(right.sum() / len(labels), right / np.bincount(labels, minlength=CLASSES).clip(1))
+        return Accuracy(
+            float(right.sum()) / len(labels), right / np.bincount(labels, minlength=CLASSES).clip(1)
+        )
+
+    def save(self) -> bytes:
+        """All that `load` needs to carry on as if there had been no break."""
+        saved = io.BytesIO()
+        torch.save((self.weights, self._rng.bit_generator.state), saved)
+        return saved.getvalue()
+
+    def load(self, saved: bytes) -> None:
+        self.weights, self._rng.bit_generator.state = torch.load(io.BytesIO(saved), weights_only=True)
 
     def _inputs(self, pixels: NDArray[np.uint8]) -> Tensor:
         return torch.from_numpy(pixels).float().sub_(self._mean).div_(self._deviation)
 
     def _logits(self, inputs: Tensor) -> Tensor:
-        with torch.autocast("cpu", enabled=torch.cpu._is_avx512_bf16_supported()):
+        with torch.autocast("cpu", enabled=MIXED_PRECISION):
             logits: Tensor = self._model(inputs.permute(0, 3, 1, 2))
         return logits.float()
 

@@ -1,0 +1,10 @@
+"""`cohortd simulate` and its subcommands."""
+
+import typer
+
+from cohortd_server.cli.simulate.compare import compare
+from cohortd_server.cli.simulate.paper import paper
+
+app = typer.Typer(add_completion=False)
+app.callback(invoke_without_command=True)(compare)
+app.command()(paper)
