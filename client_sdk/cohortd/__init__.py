@@ -1,6 +1,7 @@
 """The Python SDK of cohortd, which tells federated-learning coordinators which clients to train on."""
 
 from cohortd.answers import ClientStats, Cohort, Receipt
+from cohortd.client import AsyncClient, AsyncJob, Client, Job
 from cohortd.columns import ClientId, Network, Outcome
 from cohortd.errors import (
     CohortdError,
@@ -16,18 +17,23 @@ from cohortd.errors import (
     Unsupported,
 )
 from cohortd.inputs import Bandwidth, Candidates, Filters, Results
+from cohortd.transport import Tls
 
 __version__ = "0.1.0"
 
 __all__ = [
+    "AsyncClient",
+    "AsyncJob",
     "Bandwidth",
     "Candidates",
+    "Client",
     "ClientId",
     "ClientStats",
     "Cohort",
     "CohortdError",
     "Filters",
     "InvalidRequest",
+    "Job",
     "LimitExceeded",
     "Network",
     "NotEnoughClients",
@@ -38,6 +44,7 @@ __all__ = [
     "RequestIdReused",
     "Results",
     "RoundClosed",
+    "Tls",
     "Unauthenticated",
     "Unavailable",
     "Unsupported",

@@ -49,7 +49,7 @@ class Receipt:
     warnings: list[str]
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(slots=True)
 class ClientStats:
     """What is known of one client. Counts are this job's; None means not known."""
 

@@ -1,6 +1,6 @@
 """What a coordinator sends: candidates, results, and the options that narrow a selection."""
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
@@ -40,10 +40,10 @@ class _Columns:
         columns = {name: [row.get(name, blanks.get(name)) for row in rows] for name in sorted(names)}
         return cls([row["id"] for row in rows], **columns)
 
-    def ids_at(self, positions: Iterable[int]) -> list[ClientId]:
+    def ids_at(self, positions: Sequence[int] | Array) -> list[ClientId]:
         """The ids at these positions, in the type that each was given in."""
-        if isinstance(self.ids, np.ndarray):
-            return list(self.ids[np.fromiter(positions, np.intp)].tolist())
+        if isinstance(self.ids, np.ndarray) and len(positions):
+            return list(self.ids.take(positions).tolist())
         return [self.ids[at] for at in positions]
 
     def __len__(self) -> int:

@@ -43,6 +43,11 @@ class Changes(msgspec.Struct, omit_defaults=True):
     members: list[MemberChange] = []
     renewed: list[int] = []
 
+    @property
+    def grows(self) -> bool:
+        """Whether this starts something new, as opposed to winding up a round. A full Redis refuses it."""
+        return bool(self.opened) or any(change.table[0] == "attribute" for change in self.rows)
+
 
 class Catalog(msgspec.Struct):
     """The part of a population that is not kept by client."""

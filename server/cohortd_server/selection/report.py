@@ -133,11 +133,10 @@ def _learn(
     records["conflicts"] += conflicted
     records["failed"] += faulted
     records["failed"] -= ~first
-    history.add_durations(records, succeeded, (outcome == _CANCELLED) | (outcome == _TIMED_OUT), seconds)
-    newer = ~np.isnan(loss) & (records["loss_round"] <= round_.job_round)
-    np.copyto(records["loss"], loss, where=newer)
-    np.copyto(records["loss_round"], round_.job_round, where=newer)
+    cut_short = (outcome == _CANCELLED) | (outcome == _TIMED_OUT)
+    history.add_durations(records, succeeded, cut_short, seconds)
     np.copyto(records["num_samples"], values["num_samples"], where=~np.isnan(values["num_samples"]))
+    job = history.add_losses(job, records, loss, cut_short, round_.job_round)
     derived = history.derive_rewards(judged, succeeded, loss)
     given = ~np.isnan(values["reward"]) & (before["outcome"] == PENDING)
     history.add_rewards(records, np.where(given, values["reward"], derived))

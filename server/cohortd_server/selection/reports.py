@@ -30,6 +30,7 @@ class Reports:
     """Distinct ids, with columns in which every value is in range or unknown."""
 
     ids: Ids
+    sent_as_text: bool = False
     columns: dict[str, Array] = field(default_factory=dict)
     labels: dict[str, Ids] = field(default_factory=dict)
     """The names behind each column of keys."""
@@ -39,7 +40,7 @@ class Reports:
     def checked(
         cls, ids: Names | memoryview, columns: Mapping[str, Names | memoryview], known: Mapping[str, Column]
     ) -> Self:
-        reports = cls(Ids.parse("ids", ids))
+        reports = cls(Ids.parse("ids", ids), not isinstance(ids, np.ndarray))
         reports.ids.check_distinct("ids")
         for name, values in columns.items():
             if known[name].kind == "name":

@@ -68,6 +68,8 @@ def select(population: Population, request: SelectRequest) -> tuple[Decision, Ch
         return decision, None
     changes = _open_round(members, len(primary), count, choice)
     decision.round_id = changes.opened[0].id
+    if choice.trace:
+        changes.opened[0].trace = choice.trace(primary)
     if superseded:
         changes.closed.append(superseded.ended("superseded"))
     if leased:
@@ -145,7 +147,6 @@ def _open_round(members: Pool, primaries: int, count: int, choice: Choice) -> Ch
         started_ms=population.now_ms,
         timeout_seconds=request.strategy.timeout_seconds,
         entry_level=choice.entry_level,
-        trace=choice.trace,
     )
 
     key, rows = ("job", request.job), rows[:primaries]

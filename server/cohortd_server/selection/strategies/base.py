@@ -1,6 +1,7 @@
 """What a strategy is: a class whose fields are its parameters, with one method that chooses."""
 
 from abc import abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, Self
 
@@ -27,8 +28,8 @@ class Choice:
     """Numbers, strings, bytes and lists to get back as `pool.memory`. Stored only if the round commits."""
     entry_level: int = 0
     """The participation level that a client selected for the first time starts from."""
-    trace: bytes = b""
-    """Kept with the round, for learning from its results. It must hold no client id."""
+    trace: Callable[[Array], bytes] | None = None
+    """Given the final primaries, makes a note to keep with the round and learn from. It must hold no id."""
 
     @classmethod
     def from_ranking(cls, ranking: Array, count: int, **details: Any) -> Self:

@@ -1,0 +1,167 @@
+"""Sending a call to a list of replicas, and repeating it until one answers or time runs out."""
+
+import asyncio
+import itertools
+import json
+import random
+import time
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cache
+from typing import Any, Generic, TypeVar
+
+import grpc
+
+from cohortd import errors
+from cohortd.v1 import selection_pb2
+from cohortd.wire import MAX_MESSAGE_BYTES
+
+T = TypeVar("T")
+
+SERVICE = "cohortd.v1.SelectionService"
+ERROR_TRAILER = "cohortd-error-bin"
+KEEPALIVE_MS = 20_000
+MESSAGE_OPTIONS = [
+    ("grpc.max_send_message_length", MAX_MESSAGE_BYTES),
+    ("grpc.max_receive_message_length", MAX_MESSAGE_BYTES),
+    ("grpc.http2.max_frame_size", (1 << 24) - 1),
+]
+_CHANNEL_OPTIONS = [
+    *MESSAGE_OPTIONS,
+    ("grpc.service_config", json.dumps({"loadBalancingConfig": [{"round_robin": {}}]})),
+    ("grpc.enable_retries", 0),
+    ("grpc.initial_reconnect_backoff_ms", 100),
+    ("grpc.max_reconnect_backoff_ms", 1_000),
+    ("grpc.keepalive_time_ms", KEEPALIVE_MS),
+]
+_RETRIED = {grpc.StatusCode.UNAVAILABLE, grpc.StatusCode.DEADLINE_EXCEEDED, grpc.StatusCode.CANCELLED}
+_ERRORS = {error.__name__: error for error in vars(errors).values() if hasattr(error, "status")}
+_ERRORS_BY_STATUS = {error.status: error for error in _ERRORS.values()}
+
+
+@dataclass
+class Call(Generic[T]):
+    """A request that is safe to repeat, and what to make of its answer."""
+
+    method: str
+    payload: bytes
+    finish: Callable[[bytes], T]
+    timeout: float | None = None
+    """Seconds for all tries together, if not the client's."""
+
+
+@dataclass(frozen=True)
+class Tls:
+    """PEM bytes. Without `ca`, the system's roots are trusted. `certificate` and `key` are for mutual TLS."""
+
+    ca: bytes | None = None
+    certificate: bytes | None = None
+    key: bytes | None = None
+
+    def __repr__(self) -> str:
+        return "Tls(...)"
+
+
+class Replicas:
+    """Where the service is and how to reach it. Calls stay with one replica until it fails."""
+
+    def __init__(
+        self, targets: str | Sequence[str], timeout: float, token: str | None, tls: Tls | None
+    ) -> None:
+        listed = targets.split(",") if isinstance(targets, str) else targets
+        self.targets = [target.strip() for target in listed]
+        if not self.targets or not all(self.targets):
+            raise errors.InvalidRequest(f"target is {targets!r}: give HOST:PORT, or a list of them")
+        if not timeout > 0:
+            raise errors.InvalidRequest(f"timeout is {timeout!r}: give a positive number of seconds")
+        self.timeout = timeout
+        self.metadata = (("authorization", f"Bearer {token.strip()}"),) if token else None
+        self._credentials = tls and grpc.ssl_channel_credentials(tls.ca, tls.key, tls.certificate)
+        self._current = 0
+
+    def open(self, api: Any, target: str) -> Any:
+        """A channel from `api`, which is `grpc` or `grpc.aio`."""
+        if self._credentials:
+            return api.secure_channel(target, self._credentials, _CHANNEL_OPTIONS)
+        return api.insecure_channel(target, _CHANNEL_OPTIONS)
+
+    def attempts(self, timeout: float | None) -> Iterator[tuple[float, str, float]]:
+        """For each try: how long to pause first, the replica, and how long to wait for its answer."""
+        timeout = timeout or self.timeout
+        deadline, size, first = time.monotonic() + timeout, len(self.targets), self._current
+        for attempt in itertools.count():
+            lap, step = divmod(attempt, size)
+            pause = random.uniform(0.5, 1) * min(0.02 * 2 ** min(lap, 5), 0.5) if lap and not step else 0.0
+            left = deadline - time.monotonic() - pause
+            if left <= 0:
+                return
+            self._current = (first + attempt) % size
+            # A replica that hangs must leave time for another.
+            yield pause, self.targets[self._current], left if size == 1 else min(left, timeout / 3)
+
+    def unreachable(self, last: str) -> errors.Unavailable:
+        return errors.Unavailable(f"no answer from cohortd at {', '.join(self.targets)}: {last}")
+
+
+def _reason_to_retry(error: Any) -> str:
+    """Raises the typed error, unless another try may succeed."""
+    if error.code() in _RETRIED:
+        return str(error.details())
+    trailers = {key: value for key, value in error.trailing_metadata() or ()}  # noqa: C416 (aio's is no mapping)
+    detail = selection_pb2.ErrorDetail.FromString(trailers.get(ERROR_TRAILER, b""))
+    kind = _ERRORS.get(detail.kind) or _ERRORS_BY_STATUS.get(error.code().name, errors.CohortdError)
+    if kind is errors.NotEnoughClients:
+        raise errors.NotEnoughClients(error.details(), detail.excluded) from None
+    raise kind(error.details()) from None
+
+
+class _Channels:
+    def __init__(self, replicas: Replicas, api: Any) -> None:
+        self.replicas = replicas
+        self._channels = {target: replicas.open(api, target) for target in replicas.targets}
+        self._stub = cache(lambda target, method: self._channels[target].unary_unary(f"/{SERVICE}/{method}"))
+
+
+class Transport(_Channels):
+    def __init__(self, replicas: Replicas) -> None:
+        super().__init__(replicas, grpc)
+
+    def run(self, call: Call[T]) -> T:
+        reason = "no time to try"
+        for pause, target, timeout in self.replicas.attempts(call.timeout):
+            if pause:
+                time.sleep(pause)
+            try:
+                answer = self._stub(target, call.method)(call.payload, timeout, self.replicas.metadata)
+            except grpc.RpcError as error:
+                reason = _reason_to_retry(error)
+            else:
+                return call.finish(answer)
+        raise self.replicas.unreachable(reason)
+
+    def close(self) -> None:
+        for channel in self._channels.values():
+            channel.close()
+
+
+class AsyncTransport(_Channels):
+    def __init__(self, replicas: Replicas) -> None:
+        super().__init__(replicas, grpc.aio)
+
+    async def run(self, call: Call[T]) -> T:
+        reason = "no time to try"
+        for pause, target, timeout in self.replicas.attempts(call.timeout):
+            if pause:
+                await asyncio.sleep(pause)
+            try:
+                stub = self._stub(target, call.method)
+                answer = await stub(call.payload, timeout=timeout, metadata=self.replicas.metadata)
+            except grpc.RpcError as error:
+                reason = _reason_to_retry(error)
+            else:
+                return call.finish(answer)
+        raise self.replicas.unreachable(reason)
+
+    async def close(self) -> None:
+        for channel in self._channels.values():
+            await channel.close()

@@ -1,0 +1,3 @@
+from cohortd_server.cli.main import main
+
+main()

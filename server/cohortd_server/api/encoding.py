@@ -1,0 +1,71 @@
+"""Answers to messages."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from cohortd import wire
+from cohortd.columns import Array
+from cohortd.v1 import clients_pb2, selection_pb2
+from cohortd_server.selection.ids import Ids
+from cohortd_server.selection.report import Tally
+from cohortd_server.selection.reports import Reports
+from cohortd_server.selection.select import Decision
+
+_STATS_TYPES = {
+    field.name: {field.TYPE_FIXED32: "<u4", field.TYPE_FLOAT: "<f4", field.TYPE_DOUBLE: "<f8"}.get(
+        field.type, "u1"
+    )
+    for field in clients_pb2.ClientStats.DESCRIPTOR.fields
+}
+
+
+def ids_message(ids: Ids, as_text: bool) -> clients_pb2.Ids:
+    if as_text:
+        return clients_pb2.Ids(texts=list(map(str, ids.tolist())))
+    return clients_pb2.Ids(numbers=ids.keys.tolist())
+
+
+def picks(sent: Reports, positions: Array) -> clients_pb2.Picks | None:
+    if not len(positions):
+        return None
+    ids = ids_message(sent.ids.take(positions), sent.sent_as_text)
+    return clients_pb2.Picks(ids=ids, positions=positions.tolist())
+
+
+def _listed(values: Array | None) -> list[float]:
+    return [] if values is None else list(values.tolist())
+
+
+def cohort(decision: Decision, sent: Reports) -> selection_pb2.SelectClientsResponse:
+    return selection_pb2.SelectClientsResponse(
+        round_id=decision.round_id,
+        round_number=decision.round_number,
+        primary=picks(sent, decision.primary),
+        backup=picks(sent, decision.backup),
+        unfunded=picks(sent, decision.unfunded),
+        shortfall=decision.shortfall,
+        excluded=decision.excluded,
+        inclusion_probability=_listed(decision.inclusion_probability),
+        conflict_risk=_listed(decision.conflict_risk),
+        bandwidth_hz=_listed(decision.bandwidth),
+        warnings=sent.warnings,
+    )
+
+
+def receipt(tally: Tally, sent: Reports) -> selection_pb2.ReportResultsResponse:
+    return selection_pb2.ReportResultsResponse(
+        accepted=tally.accepted,
+        duplicates=tally.duplicates,
+        late=tally.late,
+        refused=picks(sent, tally.refused),
+        completed=tally.completed,
+        quorum_met=tally.quorum_met,
+        closed=tally.closed,
+        warnings=tally.warnings,
+    )
+
+
+def stats(columns: Mapping[str, Array]) -> clients_pb2.ClientStats:
+    typed = {name: np.ascontiguousarray(values, _STATS_TYPES[name]) for name, values in columns.items()}
+    return clients_pb2.ClientStats.FromString(b"".join(wire.encode_columns(clients_pb2.ClientStats, typed)))

@@ -1,0 +1,24 @@
+"""The `cohortd` command. Each command imports what it needs when it runs, so that `--help` stays quick."""
+
+import sys
+
+import typer
+
+from cohortd.errors import CohortdError
+from cohortd_server.cli import serve, simulate
+
+app = typer.Typer(
+    help="Tells federated-learning coordinators which clients to train on.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+)
+app.command()(serve.serve)
+app.add_typer(simulate.app, name="simulate")
+
+
+def main() -> None:
+    try:
+        app(prog_name="cohortd")
+    except (CohortdError, OSError) as error:
+        sys.exit(f"error: {error}")

@@ -1,0 +1,72 @@
+"""The life of a serving process: logs, Redis, listeners and signals."""
+
+import gc
+import signal
+import sys
+import threading
+from contextlib import ExitStack, closing
+from pathlib import Path
+from urllib.parse import urlsplit
+
+import structlog
+from prometheus_client import start_http_server
+
+from cohortd import __version__
+from cohortd.errors import CohortdError
+from cohortd_server.api.replica import Replica
+from cohortd_server.store.connection import Connection
+from cohortd_server.store.private import private_redis
+
+_log = structlog.get_logger()
+
+
+def configure_logs(level: str) -> None:
+    """One JSON object a line, on standard error."""
+    structlog.configure(
+        processors=[
+            structlog.processors.add_log_level,
+            structlog.processors.TimeStamper(fmt="iso"),
+            structlog.processors.format_exc_info,
+            structlog.processors.JSONRenderer(),
+        ],
+        wrapper_class=structlog.make_filtering_bound_logger(level),
+        logger_factory=structlog.WriteLoggerFactory(sys.stderr),
+    )
+
+
+def stop_signal() -> threading.Event:
+    stop = threading.Event()
+    for number in (signal.SIGTERM, signal.SIGINT):
+        signal.signal(number, lambda *_: stop.set())
+    return stop
+
+
+def _serve_metrics(listen: str) -> str:
+    try:
+        address = urlsplit(f"//{listen}")
+        if not address.hostname or address.port is None:
+            raise ValueError("give HOST:PORT")
+        server, _ = start_http_server(address.port, address.hostname)
+    except (OSError, ValueError) as error:
+        raise CohortdError(
+            f"cannot serve metrics on {listen} ({error}): choose another --metrics-listen"
+        ) from None
+    return f"{listen.rpartition(':')[0]}:{server.server_port}"
+
+
+def run_replica(
+    listen: str, metrics_listen: str, redis_url: str | None, data_dir: Path, drain_seconds: float
+) -> None:
+    with ExitStack() as stack:
+        url = redis_url or stack.enter_context(private_redis(data_dir))
+        replica = Replica(stack.enter_context(closing(Connection(url))), listen)
+        metrics_address = _serve_metrics(metrics_listen)
+        stop = stop_signal()
+        gc.freeze()  # else every full collection walks all that was imported, in the middle of a call
+        replica.start()
+        storage = {} if redis_url else {"data_dir": str(data_dir)}
+        _log.info("serving", listen=replica.address, metrics=metrics_address, version=__version__, **storage)
+        stop.wait()
+        _log.info("draining")
+        replica.stop(drain_seconds)
+    _log.info("stopped")

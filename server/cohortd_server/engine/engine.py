@@ -1,0 +1,102 @@
+"""One method for each thing that a caller can ask."""
+
+import numpy as np
+
+from cohortd.columns import Array
+from cohortd.errors import NotFound
+from cohortd_server import metrics
+from cohortd_server.engine import transaction
+from cohortd_server.engine.learning import Learning
+from cohortd_server.engine.transaction import Call
+from cohortd_server.selection import leases, register
+from cohortd_server.selection.ids import Ids
+from cohortd_server.selection.population import Changes
+from cohortd_server.selection.report import Tally, report
+from cohortd_server.selection.reports import Reports
+from cohortd_server.selection.request import SelectRequest
+from cohortd_server.selection.rounds import Round, serial_of
+from cohortd_server.selection.select import Decision, select
+from cohortd_server.selection.stats import client_stats
+from cohortd_server.store.connection import Connection
+from cohortd_server.store.mirror import Mirror
+from cohortd_server.store.mirrors import Mirrors
+
+_REGISTER_BYTES_PER_COMMIT = 1 << 20  # keeps each script short, so that Redis stays responsive
+
+
+def find_round(mirror: Mirror, round_id: str) -> Round:
+    round_ = mirror.population.open_round(round_id) or mirror.ended_round(serial_of(round_id))
+    if round_ is None or round_.id != round_id:
+        raise NotFound(f"population {mirror.name!r} has no round {round_id!r}, or no longer retains it")
+    return round_
+
+
+class Engine:
+    def __init__(self, connection: Connection) -> None:
+        self.mirrors = Mirrors(connection)
+        self.learning = Learning(self.mirrors)
+
+    def select(self, call: Call, request: SelectRequest) -> Decision:
+        mirror = self.mirrors.get(call.population)
+        request.policy = self.learning.policy(mirror, request)
+        if request.dry_run:
+            return transaction.read(mirror, call, lambda mirror: select(mirror.population, request)[0])
+        done = transaction.write(mirror, call, lambda mirror: select(mirror.population, request), Decision)
+        decision = done.answer
+        if done.committed:
+            job = metrics.bounded(call.population, request.job)
+            metrics.ROUNDS.labels(*job, request.strategy.name).inc()
+            metrics.CANDIDATES.observe(len(request.candidates.ids))
+            metrics.COHORT_SIZE.labels(*job).observe(len(decision.primary))
+            metrics.SHORTFALL.labels(*job).inc(decision.shortfall)
+            metrics.CONFLICTS_AVOIDED.labels(*job).inc(decision.conflicts_avoided)
+            for reason, count in decision.excluded.items():
+                metrics.EXCLUDED.labels(*job, reason).inc(count)
+            self.learning.committed(mirror, done.committed)
+        return decision
+
+    def report(self, call: Call, round_id: str, results: Reports, final: bool) -> Tally:
+        def decide(mirror: Mirror) -> tuple[Tally, Changes]:
+            return report(mirror.population, find_round(mirror, round_id), results, final)
+
+        mirror = self.mirrors.get(call.population)
+        done = transaction.write(mirror, call, decide, Tally)
+        if done.committed:
+            job = metrics.bounded(call.population, done.answer.job)
+            for outcome, count in done.answer.outcomes.items():
+                metrics.OUTCOMES.labels(*job, outcome).inc(count)
+            self.learning.committed(mirror, done.committed)
+        return done.answer
+
+    def renew(self, call: Call, round_id: str) -> None:
+        mirror = self.mirrors.get(call.population)
+        transaction.write(
+            mirror, call, lambda mirror: (True, leases.renew(find_round(mirror, round_id))), bool
+        )
+
+    def cancel(self, call: Call, round_id: str) -> None:
+        mirror = self.mirrors.get(call.population)
+        transaction.write(
+            mirror, call, lambda mirror: (True, leases.cancel(find_round(mirror, round_id))), bool
+        )
+
+    def register(self, call: Call, clients: Reports) -> None:
+        """Stored in parts, between which other calls run. The receipt goes with the last."""
+        mirror = self.mirrors.get(call.population)
+        if transaction.answered(mirror, call, bool):
+            return
+        size = len(clients.ids)
+        row_bytes = 32 + sum(8 + column[:1].nbytes for column in clients.columns.values())
+        parts = np.array_split(np.arange(size), 1 + size * row_bytes // _REGISTER_BYTES_PER_COMMIT)
+        for at in parts:
+
+            def decide(mirror: Mirror, at: Array = at) -> tuple[bool, Changes]:
+                return True, register.register(mirror.population, clients, at, with_labels=at is parts[0])
+
+            transaction.write(mirror, call, decide, bool if at is parts[-1] else None)
+
+    def stats(self, call: Call, job: str, server: str, ids: Ids) -> dict[str, Array]:
+        def look(mirror: Mirror) -> dict[str, Array]:
+            return client_stats(mirror.population, job, server, mirror.population.directory.find(ids))
+
+        return transaction.read(self.mirrors.get(call.population), call, look)

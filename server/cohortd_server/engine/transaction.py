@@ -1,0 +1,150 @@
+"""Deciding on a mirror and committing to Redis, until a decision was made on the latest state."""
+
+import itertools
+import math
+import secrets
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
+from typing import Any, Generic, TypeVar
+
+from cohortd.errors import CohortdError, RequestIdReused, Unavailable
+from cohortd_server import metrics
+from cohortd_server.selection import leases
+from cohortd_server.selection.population import Changes
+from cohortd_server.store import codec
+from cohortd_server.store.mirror import Mirror
+
+T = TypeVar("T")
+
+DIGEST_BYTES = 16
+_POLL_SECONDS = 0.0005
+_MIN_TURN_MS = 250
+
+
+@dataclass(frozen=True)
+class Call:
+    """Who is asking, and for how long."""
+
+    population: str
+    request_key: bytes = field(default_factory=lambda: secrets.token_bytes(DIGEST_BYTES))
+    """A digest of the request id."""
+    payload_digest: bytes = bytes(DIGEST_BYTES)
+    deadline: float = math.inf
+    """On `time.monotonic`. Nothing is committed after it, as the caller has gone."""
+
+    def check_deadline(self) -> None:
+        if time.monotonic() > self.deadline:
+            raise Unavailable("the deadline passed before the call could commit")
+
+
+@dataclass
+class Done(Generic[T]):
+    answer: T
+    committed: Changes | None
+    """None for a repeat, and for a call that changed nothing."""
+
+
+@contextmanager
+def locked(mirror: Mirror, call: Call) -> Iterator[None]:
+    if not mirror.lock.acquire(timeout=min(max(call.deadline - time.monotonic(), 0), 3600)):
+        raise Unavailable(f"the deadline passed while other calls used population {mirror.name!r}")
+    try:
+        yield
+    finally:
+        try:
+            with suppress(Unavailable):  # a turn also ends by itself
+                mirror.end_turn()
+        finally:
+            mirror.lock.release()
+
+
+def read(mirror: Mirror, call: Call, look: Callable[[Mirror], T]) -> T:
+    """`look` at the state as it is now."""
+    with locked(mirror, call):
+        _refresh(mirror, call, b"", 0)
+        return look(mirror)
+
+
+def answered(mirror: Mirror, call: Call, kind: type[T]) -> T | None:
+    """The first answer, if the call is a repeat."""
+    with locked(mirror, call):
+        receipt = _refresh(mirror, call, call.request_key, 0)
+    return _first_answer(call, receipt, kind) if receipt else None
+
+
+def write(
+    mirror: Mirror, call: Call, decide: Callable[[Mirror], tuple[T, Changes | None]], kind: type[T] | None
+) -> Done[T]:
+    """Commit what `decide` returns, exactly once. It may run several times, and must change nothing itself.
+
+    The answer is kept as a `kind`, for repeats of the call. Without a `kind`, nothing is kept.
+    """
+    request_key, turn_ms = call.request_key if kind else b"", 0
+    with locked(mirror, call):
+        for attempt in itertools.count():
+            fresh = attempt > 0 or not mirror.probably_current
+            if fresh:
+                turn_ms = turn_ms or (_MIN_TURN_MS if mirror.contended else 0)
+                if (receipt := _refresh(mirror, call, request_key, turn_ms)) and kind:
+                    return Done(_first_answer(call, receipt, kind), None)
+            started = time.monotonic()
+            try:
+                answer, changes = decide(mirror)
+            except CohortdError:
+                if fresh:
+                    raise
+                continue  # a refusal must rest on the latest state too
+            if changes is None:
+                if fresh:
+                    return Done(answer, None)
+                continue
+            call.check_deadline()
+            # A guess is also wrong if a lease has run out since.
+            expiries = (round_.expires_ms for round_ in mirror.population.catalog.open_rounds.values())
+            if _commit(
+                mirror,
+                changes,
+                request_key=request_key,
+                receipt=call.payload_digest + codec.encode(answer) if kind else b"",
+                valid_until_ms=0 if fresh else min(expiries, default=0),
+            ):
+                return Done(answer, changes)
+            metrics.LOST_RACES.inc()
+            if fresh:
+                mirror.note_contention()
+                turn_ms = _MIN_TURN_MS + round(3_000 * (time.monotonic() - started))
+    raise AssertionError
+
+
+def _refresh(mirror: Mirror, call: Call, request_key: bytes, turn_ms: int) -> bytes | None:
+    """Catch up, end the rounds whose leases have run out, and wait for the turn if one is asked for."""
+    for attempt in itertools.count():
+        call.check_deadline()
+        if receipt := mirror.catch_up(request_key, turn_ms):
+            return receipt
+        if turn_ms and not mirror.holds_turn:
+            mirror.note_contention()
+            time.sleep(_POLL_SECONDS * min(1 + attempt // 20, 10))
+        elif not (expiry := leases.expire(mirror.population)).closed:
+            break
+        elif not _commit(mirror, expiry):
+            turn_ms = turn_ms or _MIN_TURN_MS
+    return None
+
+
+def _first_answer(call: Call, receipt: bytes, kind: type[T]) -> T:
+    if receipt[:DIGEST_BYTES] != call.payload_digest:
+        raise RequestIdReused("request_id was already used for another request: use a new one for each")
+    metrics.REPEATS.inc()
+    return codec.decode(receipt[DIGEST_BYTES:], kind)
+
+
+def _commit(mirror: Mirror, changes: Changes, **conditions: Any) -> bool:
+    ending = [round_ for round_ in changes.closed if round_.serial in mirror.population.catalog.open_rounds]
+    if not mirror.commit(changes, **conditions):
+        return False
+    for round_ in ending:
+        metrics.ROUNDS_ENDED.labels(*metrics.bounded(mirror.name, round_.job), round_.ending).inc()
+    return True

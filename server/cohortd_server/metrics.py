@@ -1,0 +1,49 @@
+"""Every Prometheus metric. No label holds a client id, and the labels that users name are bounded."""
+
+import threading
+
+from prometheus_client import Counter, Gauge, Histogram, disable_created_metrics
+
+disable_created_metrics()  # type: ignore[no-untyped-call]
+
+MAX_LABELLED = 200
+OTHER = "(other)"
+
+_SECONDS = (0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10)
+_SIZES = (1, 3, 10, 30, 100, 300, 1_000, 10_000, 100_000, 1_000_000)
+_JOB = ("population", "fl_job")  # Prometheus keeps the label `job` for its scrape jobs
+
+CALLS = Counter("cohortd_calls_total", "gRPC calls, by status.", ("method", "code"))
+CALL_SECONDS = Histogram("cohortd_call_seconds", "Time to answer a call.", ("method",), buckets=_SECONDS)
+REPEATS = Counter("cohortd_repeated_calls_total", "Calls answered from the receipt of an earlier one.")
+
+ROUNDS = Counter("cohortd_rounds_total", "Rounds started.", (*_JOB, "strategy"))
+ROUNDS_ENDED = Counter("cohortd_rounds_ended_total", "Rounds ended, by how.", (*_JOB, "ending"))
+CANDIDATES = Histogram("cohortd_candidates", "Candidates in a round.", buckets=_SIZES)
+COHORT_SIZE = Histogram("cohortd_cohort_size", "Primaries in a round.", _JOB, buckets=_SIZES[:-1])
+SHORTFALL = Counter("cohortd_shortfall_clients_total", "Primaries asked for and not given.", _JOB)
+EXCLUDED = Counter("cohortd_excluded_clients_total", "Candidates that were not eligible.", (*_JOB, "reason"))
+OUTCOMES = Counter("cohortd_results_total", "Results and dropouts.", (*_JOB, "outcome"))
+CONFLICTS_AVOIDED = Counter(
+    "cohortd_conflicts_avoided_total", "Leased clients that uniform draws would be expected to book.", _JOB
+)
+FAIRNESS = Gauge("cohortd_fairness", "Jain's index of selections; 1 is even.", _JOB)
+LEASED = Gauge("cohortd_leased_clients", "Clients under a lease.", ("population",))
+OPEN_ROUNDS = Gauge("cohortd_open_rounds", "Rounds that have not ended.", ("population",))
+CLIENTS = Gauge("cohortd_stored_clients", "Clients that have a record.", ("population",))
+
+REDIS_UP = Gauge("cohortd_redis_up", "Whether this replica can use Redis.")
+REDIS_SECONDS = Histogram("cohortd_redis_seconds", "Time spent on Redis.", ("operation",), buckets=_SECONDS)
+LOST_RACES = Counter("cohortd_lost_races_total", "Decisions made again because the state had moved on.")
+MIRROR_LOADS = Counter("cohortd_mirror_loads_total", "Times that a population was read whole from Redis.")
+
+_labelled: set[tuple[str, ...]] = set()
+_lock = threading.Lock()
+
+
+def bounded(*names: str) -> tuple[str, ...]:
+    """These label values, for the first `MAX_LABELLED` combinations seen; `OTHER` for the rest."""
+    with _lock:
+        if len(_labelled) < MAX_LABELLED:
+            _labelled.add(names)
+        return names if names in _labelled else (OTHER,) * len(names)

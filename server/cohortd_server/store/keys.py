@@ -1,0 +1,38 @@
+"""The name of every key. A population's keys share one hash tag, so they live on one Cluster node."""
+
+from urllib.parse import quote
+
+from cohortd_server.selection.records import TableKey
+
+NAMESPACE = "cohortd"
+
+
+def escape(name: str) -> str:
+    """Percent-encode a user's name, so that it holds no brace, colon, glob character or newline."""
+    return quote(name, safe="")
+
+
+class Keys:
+    def __init__(self, population: str) -> None:
+        self.prefix = prefix = f"{NAMESPACE}:{{{escape(population)}}}:"
+        self.head = prefix + "head"
+        """Hash: the format, the number and token of the last commit, and the sizes of the archives."""
+        self.log = prefix + "log"
+        """Stream: recent commits. It always reaches back to the checkpoint."""
+        self.checkpoint = prefix + "checkpoint"
+        """String: the catalog, as of the commit that the tables' pages are current to."""
+        self.ids = prefix + "ids"
+        """Hash of pages. The only place that holds client ids."""
+        self.receipts, self.receipt_order = prefix + "receipts", prefix + "receipts:order"
+        """Hash and list: the answers to recent requests, oldest first."""
+        self.rounds, self.round_order = prefix + "rounds", prefix + "rounds:order"
+        """Hash and list: rounds that have ended, oldest first."""
+        self.turn, self.next_turn = prefix + "turn", prefix + "turn:next"
+        """Short-lived strings: whose turn it is to commit, while replicas contend."""
+
+    def table(self, key: TableKey) -> str:
+        """Hash of pages."""
+        return self.named("table", *key)
+
+    def named(self, kind: str, *names: str) -> str:
+        return ":".join((self.prefix + kind, *map(escape, names)))

@@ -1,0 +1,83 @@
+"""A population's state at one point of its log, and how it moves to the next."""
+
+from collections import defaultdict, deque
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+
+from cohortd.columns import Array
+from cohortd_server.selection.population import Population
+from cohortd_server.selection.records import TableKey
+from cohortd_server.store import codec
+from cohortd_server.store.codec import Checkpoint, Entry
+from cohortd_server.store.keys import Keys
+from cohortd_server.store.writes import Writes
+
+_CHECKPOINT_COMMITS = 64
+_CHECKPOINT_BYTES = 2 << 20
+_LOG_COMMITS = 4_096
+_LOG_BYTES = 16 << 20
+
+
+class Diverged(Exception):
+    """Redis's history does not continue this one: its log has moved on too far, or it went back in time."""
+
+
+@dataclass
+class Commit:
+    sequence: int
+    time_ms: int
+    size: int
+    entry: Entry
+
+    @classmethod
+    def read(cls, item: Any) -> Self:
+        """From an item of XRANGE, whose one field is named by the time of the commit."""
+        name, fields = item
+        time_ms, data = next(iter(fields.items())) if isinstance(fields, dict) else fields
+        return cls(int(name.partition(b"-")[0]), int(time_ms), len(data), codec.decode(data, Entry))
+
+
+class State:
+    """A commit writes its rows only to the log. Every so often one also updates the changed pages."""
+
+    def __init__(self, checkpoint: Checkpoint) -> None:
+        self.population = Population(checkpoint.catalog)
+        self.sequence, self.token = checkpoint.sequence, checkpoint.token
+        self._unpaged: dict[TableKey, list[Array]] = defaultdict(list)
+        self._unpaged_commits = self._unpaged_bytes = 0
+        self._recent_sizes: deque[int] = deque(maxlen=_LOG_COMMITS)
+
+    def advance(self, commit: Commit) -> None:
+        if commit.entry.previous_token != self.token:
+            raise Diverged
+        if commit.entry.checkpointed:
+            self._unpaged.clear()
+            self._unpaged_commits = self._unpaged_bytes = 0
+        self.token = b"partly applied"  # matches no history, so a failure here leads to a reload
+        self.population.now_ms = commit.time_ms
+        self.population.apply(commit.entry.changes)
+        for change in commit.entry.changes.rows:
+            self._unpaged[change.table].append(change.rows)
+        self._unpaged_commits += 1
+        self._unpaged_bytes += commit.size
+        self._recent_sizes.append(commit.size)
+        self.sequence, self.token = commit.sequence, commit.entry.token
+
+    @property
+    def checkpoint_due(self) -> bool:
+        return self._unpaged_commits >= _CHECKPOINT_COMMITS or self._unpaged_bytes >= _CHECKPOINT_BYTES
+
+    def write_checkpoint(self, keys: Keys, writes: Writes) -> None:
+        population = self.population
+        for key, changed in self._unpaged.items():
+            if key in population.tables and len(rows := np.concatenate(changed)):
+                writes.set_pages(keys.table(key), codec.table_pages(population.tables[key], rows))
+        checkpoint = Checkpoint(
+            self.sequence, self.token, population.directory.size, list(population.tables), population.catalog
+        )
+        writes.add("SET", keys.checkpoint, codec.encode(checkpoint))
+        # Older commits stay for a while, so that other replicas can catch up without reloading.
+        kept = int(np.searchsorted(np.cumsum(np.array(self._recent_sizes)[::-1]), _LOG_BYTES))
+        writes.add("XTRIM", keys.log, "MINID", str(self.sequence + 1 - kept))

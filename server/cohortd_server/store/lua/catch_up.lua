@@ -1,0 +1,23 @@
+#!lua flags=allow-oom
+-- Reads the clock, the head, a request's receipt and the commits after a given one, all at one moment.
+-- With hold_ms, it also asks for the turn to commit. Turns only keep a slow replica from losing every race
+-- to a quick one: safety rests on the token that commit.lua checks.
+local head, log, turn, next_turn, receipts = unpack(KEYS, 1, 5)
+local replica, after, most, request_key, hold_ms = unpack(ARGV)
+
+local receipt = request_key ~= '' and redis.call('HGET', receipts, request_key)
+local must_wait = 0
+if hold_ms ~= '0' and not receipt then
+  if (redis.call('GET', turn) or replica) == replica then
+    redis.call('SET', turn, replica, 'PX', hold_ms)
+    if redis.call('GET', next_turn) == replica then redis.call('DEL', next_turn) end
+  else
+    redis.call('SET', next_turn, replica, 'PX', 1000, 'NX')
+    must_wait = 1
+  end
+end
+
+local time = redis.call('TIME')
+local state = redis.call('HMGET', head, 'format', 'token')
+local entries = redis.call('XRANGE', log, '(' .. after .. '-0', '+', 'COUNT', most)
+return {time[1] * 1000 + math.floor(time[2] / 1000), state[1] or '', state[2] or '', receipt or '', must_wait, entries}

@@ -1,0 +1,148 @@
+"""One replica's disposable copy of a population, and the only way to change the original in Redis."""
+
+import secrets
+import threading
+import time
+
+import msgspec
+
+from cohortd.errors import Unavailable
+from cohortd_server.selection.population import Changes, Population
+from cohortd_server.selection.rounds import Round
+from cohortd_server.store import codec, loader
+from cohortd_server.store.codec import Entry
+from cohortd_server.store.connection import Connection, using_redis
+from cohortd_server.store.keys import Keys
+from cohortd_server.store.log import Commit, Diverged, State
+from cohortd_server.store.writes import Writes
+
+_COMMITS_PER_READ = 256
+_MAX_RELOADS = 3
+_ALONE_AFTER_COMMITS = 32
+_FRESH_SECONDS = 0.5
+_CONTENDED_SECONDS = 0.25
+
+
+class Mirror:
+    """Hold `lock` for every use."""
+
+    def __init__(self, connection: Connection, name: str) -> None:
+        self.name, self.keys, self.lock = name, Keys(name), threading.Lock()
+        self.connection = connection
+        self.holds_turn = False
+        self._replica = secrets.token_hex(8)
+        self._state: State | None = None
+        self._heard_at = self._contended_until = 0.0
+        self._commits_alone = _ALONE_AFTER_COMMITS
+
+    @property
+    def population(self) -> Population:
+        assert self._state, "catch up first"
+        return self._state.population
+
+    @property
+    def probably_current(self) -> bool:
+        """Whether to decide without catching up. A wrong guess costs only time, as `commit` checks."""
+        recent = time.monotonic() - self._heard_at < _FRESH_SECONDS
+        return recent and self._commits_alone >= _ALONE_AFTER_COMMITS
+
+    @property
+    def contended(self) -> bool:
+        """Whether this replica lately had to wait for another, or lost a race to one."""
+        return time.monotonic() < self._contended_until
+
+    def note_contention(self) -> None:
+        self._contended_until = time.monotonic() + _CONTENDED_SECONDS
+
+    def catch_up(self, request_key: bytes = b"", hold_turn_ms: int = 0) -> bytes | None:
+        """Reach Redis's present state and time. Returns the request's receipt if it has one.
+
+        With `hold_turn_ms`, also ask for the turn to commit; `holds_turn` says whether it was granted.
+        """
+        self._heard_at = 0.0
+        for _ in range(_MAX_RELOADS):
+            try:
+                if self._state is None:
+                    with using_redis("load"):
+                        self._state = loader.load(self.connection.redis, self.keys)
+                with using_redis("catch_up"):
+                    return self._read_log(self._state, request_key, hold_turn_ms)
+            except Diverged:
+                self._state = None
+        raise Unavailable(
+            f"the stored history of population {self.name!r} keeps breaking off while it is read"
+        )
+
+    def _read_log(self, state: State, request_key: bytes, hold_turn_ms: int) -> bytes | None:
+        while True:
+            now_ms, stored_format, token, receipt, must_wait, items = self.connection.catch_up(
+                Writes(self.keys).keys,
+                (self._replica, state.sequence, _COMMITS_PER_READ, request_key, hold_turn_ms),
+            )
+            codec.check_format(stored_format)
+            self.holds_turn = bool(hold_turn_ms and not must_wait and not receipt)
+            if items:
+                self._commits_alone = 0
+                loader.replay(self.connection.redis, self.keys, state, list(map(Commit.read, items)))
+            if state.token == token:
+                state.population.now_ms, self._heard_at = now_ms, time.monotonic()
+                return receipt or None
+            if not items:
+                raise Diverged
+
+    def commit(
+        self,
+        changes: Changes,
+        *,
+        request_key: bytes = b"",
+        receipt: bytes = b"",
+        valid_until_ms: int = 0,
+    ) -> bool:
+        """Store the changes with the request's receipt, and apply them.
+
+        Returns False, with nothing done, if the mirror was behind, the request has a receipt, it is another
+        replica's turn, or the Redis clock has reached `valid_until_ms`.
+        """
+        state = self._state
+        assert state, "catch up first"
+        writes, checkpointed = self._writes(state, changes), state.checkpoint_due
+        if request_key:
+            writes.keep_receipt(request_key, receipt)
+        clients = state.population.directory.size + len(changes.new_ids or ())
+        entry = Entry(state.token, secrets.token_bytes(12), checkpointed, clients, changes)
+        logged = codec.encode(
+            msgspec.structs.replace(entry, changes=msgspec.structs.replace(changes, new_ids=None))
+        )
+        sequence = state.sequence + 1
+        head = (codec.FORMAT, self._replica, state.token, entry.token, sequence, valid_until_ms, request_key)
+        script = self.connection.commit if changes.grows else self.connection.commit_even_if_full
+        self._heard_at = 0.0
+        with using_redis("commit"):
+            now_ms = script(writes.keys, (*head, logged, *writes.arguments))
+        if now_ms is None:
+            return False
+        state.advance(Commit(sequence, now_ms, len(logged), entry))
+        self._heard_at, self.holds_turn = time.monotonic(), False
+        self._commits_alone += 1
+        return True
+
+    def _writes(self, state: State, changes: Changes) -> Writes:
+        writes = Writes(self.keys)
+        if state.checkpoint_due:
+            state.write_checkpoint(self.keys, writes)
+        if changes.new_ids:
+            writes.set_pages(self.keys.ids, codec.new_id_pages(state.population.directory, changes.new_ids))
+        for round_ in changes.closed:
+            writes.keep_round(round_.serial, codec.encode(round_))
+        return writes
+
+    def end_turn(self) -> None:
+        if self.holds_turn:
+            self.holds_turn = False
+            with using_redis("end_turn"):
+                self.connection.end_turn([self.keys.turn], [self._replica])
+
+    def ended_round(self, serial: int) -> Round | None:
+        with using_redis("read_round"):
+            stored = self.connection.redis.hget(self.keys.rounds, serial)
+        return codec.decode(stored, Round) if stored else None
