@@ -2,6 +2,7 @@
 
 import gzip
 import io
+import lzma
 import tarfile
 import zlib
 from collections.abc import Iterator
@@ -22,6 +23,7 @@ CLASSES = 10
 CIFAR10_URL = "https://www.cs.toronto.edu/~kriz/cifar-10-binary.tar.gz"
 CIFAR10_NAMES = ("airplane", "automobile", "bird", "cat", "deer", "dog", "frog", "horse", "ship", "truck")
 DEBIAN_FASHION_MNIST = Path("/usr/share/datasets/fashion-mnist")
+_CIFAR10_RECORD_BYTES = 1 + 3 * 32 * 32
 
 
 @dataclass(frozen=True)
@@ -61,6 +63,8 @@ def load_cifar10(path: Path | None) -> Dataset:
     with _reading(path):
         for name, content in sorted(_files(path)):
             if name.match("data_batch_?.bin") or name.match("test_batch.bin"):
+                if not content or len(content) % _CIFAR10_RECORD_BYTES:
+                    raise ValueError(f"{name} is cut short")
                 records["test" if name.match("test*") else "train"].append(content)
             elif name.parent.parent.name in records and name.parent.name in CIFAR10_NAMES:
                 records[name.parent.parent.name].append(_cifar_record(name, content))
@@ -85,7 +89,7 @@ def _cifar_record(name: PurePosixPath, content: bytes) -> bytes:
 
 
 def _cifar_images(records: list[bytes]) -> Images:
-    rows = np.frombuffer(b"".join(records), np.uint8).reshape(-1, 1 + 3 * 32 * 32)
+    rows = np.frombuffer(b"".join(records), np.uint8).reshape(-1, _CIFAR10_RECORD_BYTES)
     return _checked(rows[:, 1:].reshape(-1, 3, 32, 32).transpose(0, 2, 3, 1), rows[:, 0])
 
 
@@ -133,6 +137,8 @@ def _files(path: Path) -> Iterator[tuple[PurePosixPath, bytes]]:
             name = PurePosixPath(member.name)
             if member.isfile() and name.match("[!.]*") and (content := archive.extractfile(member)):
                 yield name, content.read()
+        while archive.fileobj.read(1 << 20):  # The checksum is verified only at the end of the stream.
+            pass
 
 
 @contextmanager
@@ -141,7 +147,7 @@ def _reading(path: Path) -> Iterator[None]:
         yield
     except InvalidRequest:
         raise
-    except (OSError, EOFError, ValueError, tarfile.TarError, zlib.error) as error:
+    except (OSError, EOFError, ValueError, tarfile.TarError, lzma.LZMAError, zlib.error) as error:
         raise InvalidRequest(f"cannot read the dataset at {path}: {error}") from error
 
 

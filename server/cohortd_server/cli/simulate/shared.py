@@ -65,16 +65,11 @@ def simulation(out: Path, service: str | None = None, token: str | None = None) 
     from rich.console import Console
     from rich.progress import Progress
 
-    from cohortd import Client, CohortdError
+    from cohortd import Client
+    from cohortd_server.simulation.report_files import write_report
 
-    try:
-        from cohortd_server.simulation.report_files import write_report
-
-        out.mkdir(parents=True, exist_ok=True)
-        with ExitStack() as stack:
-            live = stack.enter_context(Client(service, token=token)) if service else None
-            progress = stack.enter_context(Progress(console=Console(stderr=True), refresh_per_second=2))
-            yield Simulation(live, progress, partial(write_report, folder=out))
-    except (CohortdError, OSError) as error:
-        typer.echo(f"Error: {error}", err=True)
-        raise typer.Exit(1) from error
+    out.mkdir(parents=True, exist_ok=True)
+    with ExitStack() as stack:
+        live = stack.enter_context(Client(service, token=token)) if service else None
+        progress = stack.enter_context(Progress(console=Console(stderr=True), refresh_per_second=2))
+        yield Simulation(live, progress, partial(write_report, folder=out))

@@ -1,0 +1,112 @@
+import json
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from typer.testing import CliRunner
+
+from cohortd import InvalidRequest
+from cohortd_server.cli.simulate import app
+from cohortd_server.simulation.paper import methods
+from cohortd_server.simulation.paper.world import World
+from tests.simulation.images import striped, write_fashion_mnist
+
+WITHOUT = "import sys; sys.modules[sys.argv.pop(1)] = None; from cohortd_server.cli import main; main.main()"
+
+
+def simulate(arguments, out):
+    """The report's tables: title, then row, then column."""
+    result = CliRunner().invoke(app, [*arguments.split(), "--out", str(out)], catch_exceptions=False)
+    assert result.exit_code == 0, result.output
+    assert (out / "report.html").exists()
+    return {
+        table["title"]: {row[0]: dict(zip(table["columns"], row, strict=True)) for row in table["rows"]}
+        for section in json.loads((out / "report.json").read_bytes())["sections"]
+        for table in section["tables"]
+    }
+
+
+def simulate_without(package, arguments, folder):
+    command = [sys.executable, "-c", WITHOUT, package, "simulate", *arguments.split()]
+    return subprocess.run(command, cwd=folder, capture_output=True, text=True)
+
+
+@pytest.fixture(autouse=True)
+def short_warm_up(monkeypatch):
+    monkeypatch.setattr(methods, "WARM_UP_ROUNDS", 2)
+
+
+def test_uniform_conflicts_match_their_expectation_and_leases_end_them(tmp_path):
+    tables = simulate("--strategy uniform --rivals 0 --rounds 100 --worlds 1", tmp_path)
+
+    coverage = World(0, 4).coverage
+    chance = 5 * coverage / coverage.sum(1, keepdims=True)
+    alone = chance * (1 - chance).prod(0) / (1 - chance)
+    plain, leased = tables["Without leases"]["uniform"], tables["With leases"]["uniform"]
+    # A few picks find no bandwidth, so the measured figure is a little lower.
+    assert plain["Conflicts"] == pytest.approx(np.sum(chance - alone), rel=0.2)
+    assert plain["Double-booked"] == plain["Conflicts"]
+    assert leased["Conflicts"] == leased["Double-booked"] == 0
+
+
+def test_a_live_service_gives_the_same_results(replicas, tmp_path):
+    arguments = "--strategy fair --servers 2 --rounds 15 --worlds 1"
+    live = simulate(f"{arguments} --service {replicas[0].address}", tmp_path)
+    assert live == simulate(arguments, tmp_path)
+
+
+def test_figure_2_trains_on_the_given_images(tmp_path):
+    write_fashion_mnist(tmp_path, striped(800, 28, 1), striped(100, 28, 1, seed=1))
+    arguments = f"paper --figure 2 --method fedavg --rounds 8 --dataset fashion-mnist --data {tmp_path}"
+    tables = simulate(arguments, tmp_path / "out")
+    assert tables["IID"]["FedAvg"]["Final %"] > 30
+    assert tables["IID"]["FedAvg"]["Final %"] > tables["Dirichlet 0.1"]["FedAvg"]["Final %"]
+
+
+def test_figures_3_and_4_cover_the_four_methods_and_resume(tmp_path, monkeypatch):
+    arguments = "paper --rounds 20 --worlds 1"
+    tables = simulate(arguments, tmp_path)
+
+    conflicts = tables["Conflicts a round, over all servers"]
+    labels = ["RL-CRP", "RL-CRP without fairness", "ENSAC", "FedAvg"]
+    assert list(conflicts) == list(tables["Reward at 4 servers"]) == labels
+    assert conflicts["FedAvg"]["2 servers"] < conflicts["FedAvg"]["8 servers"]
+    assert conflicts["RL-CRP"]["4 servers"] < conflicts["FedAvg"]["4 servers"]
+
+    monkeypatch.delattr(methods.Arena, "play")
+    assert simulate(arguments, tmp_path) == tables
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("--strategy unifrom", "uniform"),
+        ("--strategy ucb:epsilon", "NAME:KEY=VALUE"),
+        ("--strategy ucb:epsilon=lots", "epsilon is 'lots'"),
+        ("--servers 9", "servers is 9"),
+        ("--seed 1 paper", "give options after it"),
+        ("paper --figure 2", "CIFAR-10 needs a path"),
+        ("paper --figure 3 --rounds 5", "at least 20"),
+    ],
+)
+def test_bad_input_is_explained(arguments, message, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    result = CliRunner().invoke(app, arguments.split())
+    assert result.exit_code != 0
+    assert message in (
+        str(result.exception) if isinstance(result.exception, InvalidRequest) else result.output
+    )
+
+
+def test_the_plain_command_needs_no_torch(tmp_path):
+    result = simulate_without("torch", "--rounds 5 --worlds 1", tmp_path)
+    assert result.returncode == 0, result.stderr
+    assert "conflict_aware" in result.stdout
+
+
+@pytest.mark.parametrize(("package", "extra"), [("matplotlib", "simulate"), ("torch", "rl")])
+def test_a_missing_package_names_its_extra(package, extra, tmp_path):
+    result = simulate_without(package, "paper --figure 2", tmp_path)
+    assert result.returncode == 1
+    assert f"cohortd[{extra}]" in result.stderr
