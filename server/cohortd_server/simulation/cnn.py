@@ -67,7 +67,8 @@ class FedAvg:
         self._test = dataset.test
         with torch.random.fork_rng(devices=[]):
             torch.manual_seed(seed)
-            self._model = build_cnn(*sample.shape[1:]).to(memory_format=torch.channels_last)
+            self._model = build_cnn(*sample.shape[1:])
+        self._model.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
         self._parameters: list[Tensor] = list(self._model.parameters())
         self.weights = self._snapshot()
 
@@ -75,11 +76,8 @@ class FedAvg:
         """Train a copy of the global model on one client's images."""
         self._restore()
         inputs, labels = self._inputs(images.pixels), torch.from_numpy(images.labels)
-        batches = [
-            batch
-            for _ in range(self.local.epochs)
-            for batch in torch.from_numpy(self._rng.permutation(len(images))).split(self.local.batch_size)
-        ]
+        shuffles = [torch.from_numpy(self._rng.permutation(len(images))) for _ in range(self.local.epochs)]
+        batches = [batch for order in shuffles for batch in torch.split(order, self.local.batch_size)]
         seen = []
         for batch in batches[: self.local.max_steps]:
             losses = nn.functional.cross_entropy(self._logits(inputs[batch]), labels[batch], reduction="none")
@@ -103,7 +101,7 @@ class FedAvg:
         """The global model on the test set."""
         self._restore()
         with torch.no_grad():
-            batches = self._inputs(self._test.pixels).split(EVALUATION_BATCH)
+            batches = torch.split(self._inputs(self._test.pixels), EVALUATION_BATCH)
             predicted = torch.cat([self._logits(batch).argmax(1) for batch in batches]).numpy()
         labels = self._test.labels
         right = np.bincount(labels, predicted == labels, CLASSES)

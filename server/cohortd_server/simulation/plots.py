@@ -2,6 +2,7 @@
 
 import io
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -16,7 +17,7 @@ with needs_extra("simulate"):
 
 # Okabe and Ito's palette, which colour-blind readers can tell apart.
 COLOURS = ("#0072B2", "#E69F00", "#009E73", "#D55E00", "#CC79A7", "#56B4E9", "#555555", "#B8A800")
-STYLE = {
+STYLE: dict[Any, Any] = {
     "text.parse_math": False,  # A label is text, whatever dollar signs it holds.
     "axes.spines.top": False,
     "axes.spines.right": False,
