@@ -5,7 +5,7 @@ import sys
 import typer
 
 from cohortd.errors import CohortdError
-from cohortd_server.cli import serve, simulate
+from cohortd_server.cli import demo, health, serve, simulate
 
 app = typer.Typer(
     help="Tells federated-learning coordinators which clients to train on.",
@@ -14,6 +14,8 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 app.command()(serve.serve)
+app.command()(demo.demo)
+app.command()(health.health)
 app.add_typer(simulate.app, name="simulate")
 
 

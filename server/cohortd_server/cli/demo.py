@@ -1,0 +1,95 @@
+"""`cohortd demo`."""
+
+import itertools
+import tempfile
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Annotated, NamedTuple
+
+import typer
+
+if TYPE_CHECKING:
+    from rich.console import Console
+
+    from cohortd_server.simulation.paper.runner import Summary
+
+SERVERS = 3
+
+FIRST_ROUND = """\
+from cohortd import Client, Results
+
+with Client("127.0.0.1:50051") as client:
+    job = client.job("keyboard", population="phones", server="edge-1")
+    cohort = job.select(["ada", "bo", "cy", "di", "ed"], count=2)
+    print("train on", cohort.primary)
+    job.report(cohort, Results(cohort.primary, duration_seconds=[12, 31]))
+"""
+
+
+class Method(NamedTuple):
+    label: str
+    strategy: str
+    coordinated: bool
+
+
+METHODS = (
+    Method("uncoordinated random", "uniform", coordinated=False),
+    Method("cohortd: fair", "fair", coordinated=True),
+    Method("cohortd: device_speed", "device_speed", coordinated=True),
+)
+
+
+def demo(
+    rounds: Annotated[int, typer.Option(min=1, help="Rounds that each edge server plays.")] = 100,
+    seed: Annotated[int, typer.Option(min=0, help="Picks the simulated world.")] = 0,
+) -> None:
+    """Start a service, and let three edge servers that share clients select through it."""
+    from rich.console import Console
+    from rich.progress import track
+    from rich.syntax import Syntax
+
+    from cohortd import Client
+    from cohortd_server.cli.local import local_service
+    from cohortd_server.simulation.paper.runner import open_jobs, play, summarise
+    from cohortd_server.simulation.paper.world import World
+
+    console, world = Console(highlight=False), World(seed, SERVERS)
+    shared = int((world.coverage.sum(axis=0) > 1).sum())
+    console.print(
+        f"{SERVERS} edge servers each pick {world.count} of {world.covered} simulated clients a round, and "
+        f"{shared} of those are in range of several servers. The service and its Redis are real.\n"
+    )
+    summaries = {}
+    with (
+        tempfile.TemporaryDirectory(prefix="cohortd-demo-") as data_dir,
+        local_service("--data-dir", data_dir) as service,
+        Client(service.address) as client,
+    ):
+        for label, strategy, coordinated in METHODS:
+            jobs = open_jobs(client, world, strategy, population=strategy, shared=coordinated)
+            played = itertools.islice(play(world, jobs, leases=coordinated), rounds)
+            summaries[label] = summarise(world, list(track(played, f"{label:<24}", rounds, console=console)))
+    _print_table(console, summaries)
+    console.print("\nTo begin, run [bold]cohortd serve[/] ([bold]make serve[/] in a checkout), and then:\n")
+    console.print(Syntax(FIRST_ROUND, "python", theme="ansi_dark"))
+
+
+def _print_table(console: "Console", summaries: Mapping[str, "Summary"]) -> None:
+    from rich import box
+    from rich.table import Column, Table
+
+    headings = ("round time", "conflicts", "timeouts", "fairness")
+    table = Table("selection", *(Column(name, justify="right") for name in headings), box=box.SIMPLE_HEAD)
+    for label, each in summaries.items():
+        table.add_row(
+            label,
+            f"{each.seconds:.1f} s",
+            f"{each.conflicts:.2f}",
+            f"{each.timeouts:.2f}",
+            f"{each.jain:.2f}",
+        )
+    console.print(table)
+    console.print(
+        "Means for a round, in simulated time. A conflict is an update lost because two servers booked one "
+        "client. Fairness is Jain's index of completed rounds, where 1 is even.",
+        style="dim",
+    )

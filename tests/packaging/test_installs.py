@@ -1,0 +1,77 @@
+"""Each way to install, into an environment that cannot see the checkout."""
+
+import subprocess
+import sys
+import sysconfig
+import tomllib
+import venv
+from importlib.metadata import distribution
+from pathlib import Path
+
+import pytest
+from packaging.requirements import Requirement
+
+from cohortd_server.cli.demo import FIRST_ROUND
+
+ROOT = Path(__file__).parents[2]
+OFFLINE = ["--quiet", "--no-deps", "--no-index", "--no-build-isolation"]
+
+
+def pip(*arguments):
+    subprocess.run([sys.executable, "-m", "pip", *map(str, arguments)], check=True)
+
+
+def dependencies(requirements, extras=()):
+    """The installed distributions that these requirements pull in, however indirectly."""
+    for requirement in map(Requirement, requirements or ()):
+        if not requirement.marker or any(requirement.marker.evaluate({"extra": e}) for e in ("", *extras)):
+            found = distribution(requirement.name)
+            yield found
+            yield from dependencies(found.requires, requirement.extras)
+
+
+def install(project, source, folder):
+    """The `bin` of a new environment with `source` and, linked from this one, what `project` declares."""
+    venv.create(folder, symlinks=True)
+    site = Path(sysconfig.get_path("purelib", "venv", {"base": folder}))
+    declared = tomllib.loads((project / "pyproject.toml").read_text())["project"]["dependencies"]
+    for found in {each.name: each for each in dependencies(declared)}.values():
+        for top in {file.parts[0] for file in found.files} - {"..", "__pycache__"}:
+            if not (site / top).exists():
+                (site / top).symlink_to(found.locate_file(top))
+    pip("--python", folder / "bin" / "python", "install", *OFFLINE, "--no-compile", source)
+    return folder / "bin"
+
+
+def wheel(source, folder):
+    pip("wheel", *OFFLINE, "--wheel-dir", folder, source)
+    return next(folder.glob("*.whl"))
+
+
+def run(*command, cwd):
+    return subprocess.run(command, cwd=cwd, check=True, stdout=subprocess.PIPE, text=True).stdout
+
+
+@pytest.mark.parametrize("source", [ROOT, f"git+{ROOT.as_uri()}"], ids=["folder", "git URL"])
+def test_the_demo_runs_without_the_checkout_or_any_extra(source, tmp_path):
+    if source != ROOT and not (ROOT / ".git").exists():
+        pytest.skip("this copy is not a git repository")
+    programs = install(ROOT, wheel(source, tmp_path), tmp_path / "env")
+
+    lines = run(programs / "cohortd", "demo", "--rounds", "10", cwd=tmp_path).splitlines()
+
+    random, *coordinated = (line.split() for line in lines if " s " in line)
+    assert float(random[-3]) > 0
+    assert [row[-3] for row in coordinated] == ["0.00", "0.00"]
+    assert any("job.select(" in line for line in lines)
+
+
+def test_the_sdk_alone_runs_the_code_that_the_demo_shows(replicas, tmp_path):
+    sdk = ROOT / "client_sdk"
+    python = install(sdk, wheel(sdk, tmp_path), tmp_path / "env") / "python"
+    code = FIRST_ROUND.replace("127.0.0.1:50051", replicas[0].address)
+    alone = (
+        "import importlib.util; assert not any(map(importlib.util.find_spec, ['cohortd_server', 'redis']))"
+    )
+
+    assert run(python, "-c", f"{alone}\n{code}", cwd=tmp_path).startswith("train on ['")
