@@ -28,6 +28,7 @@ CONFLICTS_AVOIDED = Counter(
     "cohortd_conflicts_avoided_total", "Leased clients that uniform draws would be expected to book.", _JOB
 )
 FAIRNESS = Gauge("cohortd_fairness", "Jain's index of selections; 1 is even.", _JOB)
+STARVED = Gauge("cohortd_starved_share", "Candidates passed over for five even turns, as a share.", _JOB)
 LEASED = Gauge("cohortd_leased_clients", "Clients under a lease.", ("population",))
 OPEN_ROUNDS = Gauge("cohortd_open_rounds", "Rounds that have not ended.", ("population",))
 CLIENTS = Gauge("cohortd_stored_clients", "Clients that have a record.", ("population",))

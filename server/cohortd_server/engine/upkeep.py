@@ -1,8 +1,9 @@
 """Work between calls: keeping idle mirrors current, ending overdue rounds, and reading the gauges."""
 
 import time
-from collections import Counter
+from collections import defaultdict
 
+import numpy as np
 import structlog
 from prometheus_client import Gauge
 
@@ -11,21 +12,30 @@ from cohortd_server import metrics
 from cohortd_server.engine import transaction
 from cohortd_server.engine.engine import Engine
 from cohortd_server.engine.transaction import Call
+from cohortd_server.selection.population import Population
 from cohortd_server.store.mirror import Mirror
 
+Series = tuple[Gauge, tuple[str, ...]]
+
+_STARVED_AFTER_TURNS = 5  # uniform draws pass over a client for this long with a chance under 1%
+_WORST = {metrics.FAIRNESS: min, metrics.STARVED: max}  # for names that share a label; other gauges add up
+
+_exported: set[Series] = set()
 _log = structlog.get_logger()
 
 
 def tend(engine: Engine) -> None:
-    totals: Counter[tuple[Gauge, tuple[str, ...]]] = Counter()
+    readings: defaultdict[Series, list[float]] = defaultdict(list)
 
     def measure(mirror: Mirror) -> None:
         population, label = mirror.population, metrics.bounded(mirror.name)
-        totals[metrics.LEASED, label] += population.leased_count()
-        totals[metrics.OPEN_ROUNDS, label] += len(population.catalog.open_rounds)
-        totals[metrics.CLIENTS, label] += population.directory.size - 1
+        readings[metrics.LEASED, label].append(population.leased_count())
+        readings[metrics.OPEN_ROUNDS, label].append(len(population.catalog.open_rounds))
+        readings[metrics.CLIENTS, label].append(population.directory.size - 1)
         for name, job in population.catalog.jobs.items():
-            metrics.FAIRNESS.labels(*metrics.bounded(mirror.name, name)).set(job.fairness)
+            label = metrics.bounded(mirror.name, name)
+            readings[metrics.FAIRNESS, label].append(job.fairness)
+            readings[metrics.STARVED, label].append(starved_share(population, name))
 
     for mirror in engine.mirrors.held():
         try:
@@ -35,5 +45,29 @@ def tend(engine: Engine) -> None:
             _log.debug("upkeep_skipped", population=mirror.name, error=str(error))
         except Exception:
             _log.exception("upkeep_failed", population=mirror.name)
-    for (gauge, label), total in totals.items():
-        gauge.labels(*label).set(total)
+    _export(readings)
+
+
+def starved_share(population: Population, name: str) -> float:
+    """The share of a job's candidates passed over for several turns, a turn being one selection for each.
+
+    A candidate that was never picked has no record, so this counts those picked lately and sets them against
+    the largest request. Clients that come and go therefore make it read low.
+    """
+    job = population.job(name)
+    selections = _STARVED_AFTER_TURNS * job.most_candidates
+    if not 0 < selections <= job.selections:
+        return 0.0
+    last_round = population.table(("job", name)).scan("last_round", np.arange(population.directory.size))
+    lately = int(np.count_nonzero(last_round > job.rounds - job.rounds * selections // job.selections))
+    return max(0.0, 1 - lately / job.most_candidates)
+
+
+def _export(readings: dict[Series, list[float]]) -> None:
+    """A series without a reading goes, so that a deleted job or a dropped mirror leaves no stale figure."""
+    for (gauge, label), values in readings.items():
+        gauge.labels(*label).set(_WORST[gauge](values) if gauge in _WORST else sum(values))
+    for gauge, label in _exported - readings.keys():
+        gauge.remove(*label)
+    _exported.clear()
+    _exported.update(readings)
