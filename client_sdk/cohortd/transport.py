@@ -1,14 +1,16 @@
 """Sending a call to a list of replicas, and repeating it until one answers or time runs out."""
 
 import asyncio
+import ipaddress
 import itertools
 import json
 import random
+import re
 import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, Literal, TypeVar
 
 import grpc
 
@@ -58,15 +60,44 @@ class Tls:
     certificate: bytes | None = None
     key: bytes | None = None
 
+    def __post_init__(self) -> None:
+        for name, pem in vars(self).items():
+            if pem is not None and not (isinstance(pem, bytes) and b"-----BEGIN " in pem):
+                raise errors.InvalidRequest(f"Tls {name} must be PEM bytes, such as Path(...).read_bytes()")
+        if (self.certificate is None) != (self.key is None):
+            raise errors.InvalidRequest("mutual TLS needs both a certificate and its key")
+
     def __repr__(self) -> str:
         return "Tls(...)"
+
+
+def is_local(address: str) -> bool:
+    """Whether a gRPC address is plainly on this machine. A name other than localhost is not looked up."""
+    if address.startswith(("unix:", "unix-abstract:")):
+        return True
+    host = re.sub(r"^(dns:///|ipv[46]:)|:\d+$", "", address).removeprefix("[").removesuffix("]")
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host.lower() == "localhost"
+
+
+def _authorization(token: str) -> tuple[tuple[str, str]]:
+    """Checked here, because gRPC quotes a header that it cannot send."""
+    if not isinstance(token, str) or not re.fullmatch(r"[!-~]+", token.strip()):
+        raise errors.InvalidRequest("token must be one word of ASCII text, as `cohortd token add` printed it")
+    return (("authorization", f"Bearer {token.strip()}"),)
 
 
 class Replicas:
     """Where the service is and how to reach it. Calls stay with one replica until it fails."""
 
     def __init__(
-        self, targets: str | Sequence[str], timeout: float, token: str | None, tls: Tls | None
+        self,
+        targets: str | Sequence[str],
+        timeout: float,
+        token: str | None,
+        tls: Tls | Literal[False] | None,
     ) -> None:
         listed = targets.split(",") if isinstance(targets, str) else targets
         self.targets = [target.strip() for target in listed]
@@ -75,15 +106,24 @@ class Replicas:
         if not timeout > 0:
             raise errors.InvalidRequest(f"timeout is {timeout!r}: give a positive number of seconds")
         self.timeout = timeout
-        self.metadata = (("authorization", f"Bearer {token.strip()}"),) if token else None
+        self.metadata = _authorization(token) if token else None
+        if token and tls is None and not all(map(is_local, self.targets)):
+            raise errors.InvalidRequest(
+                f"the token would travel in clear to {', '.join(self.targets)}: give tls=Tls(...), "
+                "or tls=False if something else encrypts the traffic"
+            )
+        if tls and not isinstance(tls, Tls):
+            raise errors.InvalidRequest("tls must be a Tls, such as Tls() for the system's roots")
         self._credentials = tls and grpc.ssl_channel_credentials(tls.ca, tls.key, tls.certificate)
         self._current = 0
 
     def open(self, api: Any, target: str) -> Any:
         """A channel from `api`, which is `grpc` or `grpc.aio`."""
+        # An http_proxy in the environment would carry a local call, and its token, off the machine.
+        options = [*_CHANNEL_OPTIONS, ("grpc.enable_http_proxy", int(not is_local(target)))]
         if self._credentials:
-            return api.secure_channel(target, self._credentials, _CHANNEL_OPTIONS)
-        return api.insecure_channel(target, _CHANNEL_OPTIONS)
+            return api.secure_channel(target, self._credentials, options)
+        return api.insecure_channel(target, options)
 
     def attempts(self, timeout: float | None) -> Iterator[tuple[float, str, float]]:
         """For each try: how long to pause first, the replica, and how long to wait for its answer."""

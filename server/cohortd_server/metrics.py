@@ -16,6 +16,10 @@ _JOB = ("population", "fl_job")  # Prometheus keeps the label `job` for its scra
 CALLS = Counter("cohortd_calls_total", "gRPC calls, by status.", ("method", "code"))
 CALL_SECONDS = Histogram("cohortd_call_seconds", "Time to answer a call.", ("method",), buckets=_SECONDS)
 REPEATS = Counter("cohortd_repeated_calls_total", "Calls answered from the receipt of an earlier one.")
+CALLS_IN_FLIGHT = Gauge("cohortd_calls_in_flight", "Calls let in and not yet answered.")
+SHED = Counter("cohortd_shed_calls_total", "Calls turned away for load.", ("reason",))
+CERTIFICATE_EXPIRY = Gauge("cohortd_certificate_expiry_timestamp_seconds", "Of the one served; 0 if none.")
+CREDENTIALS_STALE = Gauge("cohortd_credentials_stale", "Whether a certificate or tokens file is unusable.")
 
 ROUNDS = Counter("cohortd_rounds_total", "Rounds started.", (*_JOB, "strategy"))
 ROUNDS_ENDED = Counter("cohortd_rounds_ended_total", "Rounds ended, by how.", (*_JOB, "ending"))
@@ -37,6 +41,7 @@ REDIS_UP = Gauge("cohortd_redis_up", "Whether this replica can use Redis.")
 REDIS_SECONDS = Histogram("cohortd_redis_seconds", "Time spent on Redis.", ("operation",), buckets=_SECONDS)
 LOST_RACES = Counter("cohortd_lost_races_total", "Decisions made again because the state had moved on.")
 MIRROR_LOADS = Counter("cohortd_mirror_loads_total", "Times that a population was read whole from Redis.")
+MIRROR_BYTES = Gauge("cohortd_mirror_bytes", "Memory in this replica's copies of populations.")
 
 _labelled: set[tuple[str, ...]] = set()
 _lock = threading.Lock()

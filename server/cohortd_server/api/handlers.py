@@ -1,43 +1,47 @@
-"""What every call goes through: parsing, its deadline, its status code, metrics and the log."""
+"""What every call goes through: access, admission, parsing, deadline, status code, metrics and log."""
 
 import math
 import secrets
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import grpc
 import structlog
 import xxhash
 from google.protobuf.message import DecodeError
+from google.protobuf.message_factory import GetMessageClass
 
 from cohortd.errors import CohortdError, InvalidRequest, NotEnoughClients
 from cohortd.transport import ERROR_TRAILER
 from cohortd.v1 import selection_pb2
 from cohortd_server import metrics
 from cohortd_server.api import decoding
+from cohortd_server.api.access.gate import Gate
+from cohortd_server.api.access.rules import Rule
+from cohortd_server.api.admission import Admission
 from cohortd_server.api.decoding import Request
 from cohortd_server.api.service import SelectionService
 from cohortd_server.engine.transaction import Call
 
 SERVICE = selection_pb2.DESCRIPTOR.services_by_name["SelectionService"]
 
+_FREE_BYTES = 16 << 10  # renewals and most reports, which must get through however many large calls run
+
 _log = structlog.get_logger()
 
 
-def method_handlers(service: SelectionService) -> dict[str, Any]:
+def method_handlers(service: SelectionService, gate: Gate, admission: Admission) -> dict[str, Any]:
+    """Callers see unary methods. Served as streams of one request, they choose whether to read it."""
     return {
-        method.name: grpc.unary_unary_rpc_method_handler(
-            _handler(
-                method.name, getattr(selection_pb2, method.input_type.name), getattr(service, method.name)
-            )
+        method.name: grpc.stream_unary_rpc_method_handler(
+            _handler(method, getattr(service, method.name), gate, admission)
         )
         for method in SERVICE.methods
     }
 
 
-def _call(request: Request, context: grpc.ServicerContext) -> Call:
-    population = decoding.name("population", getattr(request.head, "population", ""))
+def _call(population: str, request: Request, context: grpc.ServicerContext) -> Call:
     remaining = context.time_remaining()
     deadline = time.monotonic() + (math.inf if remaining is None else remaining)
     if not hasattr(request.head, "request_id"):
@@ -47,28 +51,40 @@ def _call(request: Request, context: grpc.ServicerContext) -> Call:
 
 
 def _handler(
-    method: str, message: Any, answer: Callable[[Call, Request], Any]
-) -> Callable[[bytes, grpc.ServicerContext], bytes]:
-    succeeded, seconds = metrics.CALLS.labels(method, "OK"), metrics.CALL_SECONDS.labels(method)
+    method: Any, answer: Callable[[Call, Request], Any], gate: Gate, admission: Admission
+) -> Callable[[Iterator[bytes], grpc.ServicerContext], bytes]:
+    name, message, rule = method.name, GetMessageClass(method.input_type), Rule(method)
+    succeeded, seconds = metrics.CALLS.labels(name, "OK"), metrics.CALL_SECONDS.labels(name)
 
-    def handle(data: bytes, context: grpc.ServicerContext) -> bytes:
-        started = time.perf_counter()
+    def handle(requests: Iterator[bytes], context: grpc.ServicerContext) -> bytes:
+        started = None
         try:
+            grant = gate.authenticate(context)
+            rule.check_unread(grant)
+            admission.enter(context)
+            data = admission.receive(context, requests)
+            started = time.perf_counter()  # a slow upload is not the replica's time
             request = Request(message, data)
-            response: bytes = answer(_call(request, context), request).SerializeToString()
+            population = decoding.name("population", getattr(request.head, "population", ""))
+            rule.check_head(grant, request.head, population)
+            if len(data) > _FREE_BYTES:
+                admission.charge(context, 4 * len(data))
+            response: bytes = answer(_call(population, request, context), request).SerializeToString()
         except Exception as error:
-            _refuse(method, error, context)
+            refuse(name, error, context)
             return b""
         else:
             succeeded.inc()
             return response
         finally:
-            seconds.observe(time.perf_counter() - started)
+            admission.leave(context)
+            if started is not None:
+                seconds.observe(time.perf_counter() - started)
 
     return handle
 
 
-def _refuse(method: str, error: Exception, context: grpc.ServicerContext) -> None:
+def refuse(method: str, error: Exception, context: grpc.ServicerContext) -> None:
     if isinstance(error, DecodeError):
         error = InvalidRequest(f"the request is not a valid {method} message: {error}")
     if isinstance(error, CohortdError):

@@ -5,7 +5,7 @@ import sys
 import typer
 
 from cohortd.errors import CohortdError
-from cohortd_server.cli import demo, health, serve, simulate
+from cohortd_server.cli import credentials, demo, health, serve, simulate
 
 app = typer.Typer(
     help="Tells federated-learning coordinators which clients to train on.",
@@ -16,6 +16,8 @@ app = typer.Typer(
 app.command()(serve.serve)
 app.command()(demo.demo)
 app.command()(health.health)
+app.add_typer(credentials.credentials_app, name="credentials")
+app.add_typer(credentials.token_app, name="token")
 app.add_typer(simulate.app, name="simulate")
 
 

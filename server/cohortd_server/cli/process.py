@@ -6,13 +6,13 @@ import sys
 import threading
 from contextlib import ExitStack, closing
 from pathlib import Path
-from urllib.parse import urlsplit
 
 import structlog
-from prometheus_client import start_http_server
 
 from cohortd import __version__
-from cohortd.errors import CohortdError
+from cohortd_server.api import monitoring
+from cohortd_server.api.access.gate import AccessSettings, Gate
+from cohortd_server.api.admission import Capacity
 from cohortd_server.api.replica import Replica
 from cohortd_server.store.connection import Connection
 from cohortd_server.store.private import private_redis
@@ -41,26 +41,21 @@ def stop_signal() -> threading.Event:
     return stop
 
 
-def _serve_metrics(listen: str) -> str:
-    try:
-        address = urlsplit(f"//{listen}")
-        if not address.hostname or address.port is None:
-            raise ValueError("give HOST:PORT")
-        server, _ = start_http_server(address.port, address.hostname)
-    except (OSError, ValueError) as error:
-        raise CohortdError(
-            f"cannot serve metrics on {listen} ({error}): choose another --metrics-listen"
-        ) from None
-    return f"{listen.rpartition(':')[0]}:{server.server_port}"
-
-
 def run_replica(
-    listen: str, metrics_listen: str, redis_url: str | None, data_dir: Path, drain_seconds: float
+    access: AccessSettings,
+    capacity: Capacity,
+    metrics_listen: str,
+    redis_url: str | None,
+    data_dir: Path,
+    drain_seconds: float,
 ) -> None:
+    gate = Gate(access)
     with ExitStack() as stack:
         url = redis_url or stack.enter_context(private_redis(data_dir))
-        replica = Replica(stack.enter_context(closing(Connection(url))), listen)
-        metrics_address = _serve_metrics(metrics_listen)
+        connection = stack.enter_context(closing(Connection(url)))
+        connection.vet()
+        replica = Replica(connection, gate, capacity)
+        metrics_address = monitoring.serve(metrics_listen, replica.ready)
         stop = stop_signal()
         gc.freeze()  # else every full collection walks all that was imported, in the middle of a call
         replica.start()

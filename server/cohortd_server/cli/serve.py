@@ -1,11 +1,15 @@
 """`cohortd serve`."""
 
 from enum import StrEnum
-from typing import Annotated
+from pathlib import Path
+from typing import Annotated, Any
 
 import typer
 
+from cohortd.wire import MAX_MESSAGE_BYTES
 from cohortd_server.cli.options import DEFAULT_DATA_DIR, DataDir, RedisUrl
+
+_MOST_REQUEST_MB = MAX_MESSAGE_BYTES >> 20
 
 
 class LogLevel(StrEnum):
@@ -13,6 +17,14 @@ class LogLevel(StrEnum):
     INFO = "info"
     WARNING = "warning"
     ERROR = "error"
+
+
+def _access(variable: str, text: str, *names: str) -> Any:
+    return typer.Option(*names, envvar=variable, help=text, dir_okay=False, rich_help_panel="Access")
+
+
+def _limit(variable: str, text: str, most: int | None = None) -> Any:
+    return typer.Option(envvar=variable, help=text, min=1, max=most, rich_help_panel="Limits")
 
 
 def serve(
@@ -32,9 +44,48 @@ def serve(
     log_level: Annotated[
         LogLevel, typer.Option(envvar="COHORTD_LOG_LEVEL", case_sensitive=False)
     ] = LogLevel.INFO,
+    tls_cert: Annotated[Path | None, _access("COHORTD_TLS_CERT", "The certificate chain, as PEM.")] = None,
+    tls_key: Annotated[Path | None, _access("COHORTD_TLS_KEY", "Its key, as PEM.")] = None,
+    tls_client_ca: Annotated[
+        Path | None, _access("COHORTD_TLS_CLIENT_CA", "Require a client certificate from these authorities.")
+    ] = None,
+    tokens_file: Annotated[
+        Path | None, _access("COHORTD_TOKENS_FILE", "Require one of these tokens. See `cohortd token`.")
+    ] = None,
+    allow_unauthenticated: Annotated[
+        bool,
+        _access(
+            "COHORTD_ALLOW_UNAUTHENTICATED", "Let anyone in, beyond loopback.", "--allow-unauthenticated"
+        ),
+    ] = False,
+    allow_plaintext_tokens: Annotated[
+        bool,
+        _access(
+            "COHORTD_ALLOW_PLAINTEXT_TOKENS",
+            "Take tokens without TLS, beyond loopback.",
+            "--allow-plaintext-tokens",
+        ),
+    ] = False,
+    max_calls: Annotated[int, _limit("COHORTD_MAX_CALLS", "Calls in flight.", 1_000)] = 256,
+    max_request_mb: Annotated[
+        int, _limit("COHORTD_MAX_REQUEST_MB", "MiB in one request.", _MOST_REQUEST_MB)
+    ] = _MOST_REQUEST_MB,
+    call_memory_mb: Annotated[
+        int, _limit("COHORTD_CALL_MEMORY_MB", "MiB that large calls may hold before others must wait.")
+    ] = 1_024,
+    max_mirrors: Annotated[int, _limit("COHORTD_MAX_MIRRORS", "Populations kept in memory.")] = 256,
+    mirror_memory_mb: Annotated[int, _limit("COHORTD_MIRROR_MEMORY_MB", "MiB that they may take.")] = 4_096,
 ) -> None:
     """Run a replica of the service."""
+    from cohortd_server.api.access.gate import AccessSettings
+    from cohortd_server.api.admission import Capacity
     from cohortd_server.cli import process
 
     process.configure_logs(log_level)
-    process.run_replica(listen, metrics_listen, redis_url, data_dir, drain_seconds)
+    access = AccessSettings(
+        listen, tls_cert, tls_key, tls_client_ca, tokens_file, allow_unauthenticated, allow_plaintext_tokens
+    )
+    capacity = Capacity(
+        max_calls, max_request_mb << 20, call_memory_mb << 20, max_mirrors, mirror_memory_mb << 20
+    )
+    process.run_replica(access, capacity, metrics_listen, redis_url, data_dir, drain_seconds)

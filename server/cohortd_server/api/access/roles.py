@@ -1,0 +1,37 @@
+"""What a token allows."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+
+from cohortd.errors import PermissionDenied
+
+
+class Role(StrEnum):
+    """Each may do all that the one before it may."""
+
+    READ_ONLY = "read-only"
+    COORDINATOR = "coordinator"
+    ADMIN = "admin"
+
+
+_RANKS = {role: rank for rank, role in enumerate(Role)}
+
+
+@dataclass(frozen=True, slots=True)
+class Grant:
+    role: Role
+    populations: frozenset[str] | None
+    """None covers them all."""
+
+    def check_role(self, method: str, needed: Role) -> None:
+        if _RANKS[self.role] < _RANKS[needed]:
+            raise PermissionDenied(f"{method} needs the {needed} role, and this token is {self.role}")
+
+    def check_covers(self, population: str | None) -> None:
+        """None asks for every population."""
+        if self.populations is not None and population not in self.populations:
+            asked = "all populations" if population is None else f"population {population!r}"
+            raise PermissionDenied(f"this token does not cover {asked}: use one that does")
+
+
+EVERYTHING = Grant(Role.ADMIN, None)

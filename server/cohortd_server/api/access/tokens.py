@@ -1,0 +1,86 @@
+"""The tokens file. It holds digests, so reading it gives nobody a token."""
+
+import fcntl
+import hashlib
+import os
+import secrets
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Annotated
+
+import msgspec
+
+from cohortd.errors import InvalidRequest, NotFound
+from cohortd_server.api.access.roles import Grant, Role
+
+
+class Entry(msgspec.Struct, forbid_unknown_fields=True):
+    role: Role
+    populations: list[str] | None
+    """Null covers them all. It has no default, so that leaving it out grants nothing."""
+    sha256: Annotated[str, msgspec.Meta(pattern="^[0-9a-f]{64}$")]
+
+
+def digest(token: str) -> str:
+    """A token is 256 random bits, so a salt or a slow hash would add nothing."""
+    return hashlib.sha256(token.encode()).hexdigest()
+
+
+def entries(data: bytes) -> dict[str, Entry]:
+    """By name."""
+    try:
+        return msgspec.json.decode(data, type=dict[str, Entry])
+    except (msgspec.DecodeError, UnicodeDecodeError) as error:
+        # The rest of msgspec's message can quote the file, into which someone may have pasted a token.
+        _, at, place = str(error).rpartition(" - at ")
+        raise InvalidRequest(
+            'the tokens file must be JSON like {"NAME": {"role": ..., "populations": ..., "sha256": ...}}'
+            + (f"; see {place}" if at else "")
+        ) from None
+
+
+def grants(data: bytes) -> dict[str, Grant]:
+    """By digest."""
+    return {
+        entry.sha256: Grant(entry.role, None if entry.populations is None else frozenset(entry.populations))
+        for entry in entries(data).values()
+    }
+
+
+def add(path: Path, name: str, role: Role, populations: list[str] | None) -> str:
+    """Returns the new token, which is kept nowhere."""
+    token = f"cohortd_{secrets.token_urlsafe(32)}"
+    with _editing(path) as listed:
+        if name in listed:
+            raise InvalidRequest(f"{path} already has a token named {name!r}: choose another name")
+        listed[name] = Entry(role, populations, digest(token))
+    return token
+
+
+def revoke(path: Path, name: str) -> None:
+    with _editing(path) as listed:
+        if listed.pop(name, None) is None:
+            raise NotFound(f"{path} has no token of that name; it has: {', '.join(listed) or 'none'}")
+
+
+@contextmanager
+def _editing(path: Path) -> Iterator[dict[str, Entry]]:
+    """Editors take turns, so that none undoes a revocation, and a reader never sees half a file."""
+    path = path.resolve()
+    folder = os.open(path.parent, os.O_RDONLY)
+    try:
+        fcntl.flock(folder, fcntl.LOCK_EX)
+        listed = entries(path.read_bytes()) if path.exists() else {}
+        yield listed
+        draft = path.with_name(f".{path.name}.new")
+        with draft.open("wb") as file:
+            if path.exists():
+                draft.chmod(path.stat().st_mode)
+            file.write(msgspec.json.format(msgspec.json.encode(listed)) + b"\n")
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(path)
+        os.fsync(folder)
+    finally:
+        os.close(folder)
