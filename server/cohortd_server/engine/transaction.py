@@ -21,6 +21,7 @@ T = TypeVar("T")
 DIGEST_BYTES = 16
 _POLL_SECONDS = 0.0005
 _MIN_TURN_MS = 250
+_MAX_FIRST_TURN_MS = 2_000
 
 
 @dataclass(frozen=True)
@@ -114,7 +115,10 @@ def write(
             metrics.LOST_RACES.inc()
             if fresh:
                 mirror.note_contention()
-                turn_ms = _MIN_TURN_MS + round(3_000 * (time.monotonic() - started))
+                # The time may have gone on a stall, and a replica that dies holds up the rest for its whole
+                # turn. So a turn grows long only when shorter ones were not enough.
+                wanted_ms = _MIN_TURN_MS + round(3_000 * (time.monotonic() - started))
+                turn_ms = min(wanted_ms, max(_MAX_FIRST_TURN_MS, 2 * turn_ms))
     raise AssertionError
 
 

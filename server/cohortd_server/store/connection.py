@@ -1,48 +1,155 @@
 """The connection to Redis, its scripts, and its errors in cohortd's terms."""
 
+import hashlib
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import cache, partial
 from importlib.resources import files
 from typing import Any
 
 import redis
-from redis.backoff import NoBackoff
-from redis.retry import Retry
+import structlog
 
-from cohortd.errors import InvalidRequest, LimitExceeded, Unavailable
+from cohortd.errors import CohortdError, LimitExceeded, Unavailable, Unsupported
 from cohortd_server import metrics
+from cohortd_server.store import fitness
+from cohortd_server.store.address import parse_url
+from cohortd_server.store.topology import REDIS_ERRORS, topology_of
+
+_REPLICA_WAIT_MS = 1_000
+
+_log = structlog.get_logger()
+
+
+class Script:
+    def __init__(self, name: str, shebang: str = "") -> None:
+        self.text = (shebang + (files(__package__) / "lua" / f"{name}.lua").read_text()).encode()
+        self.sha = hashlib.sha1(self.text, usedforsecurity=False).hexdigest().encode()
+
+
+_CATCH_UP, _END_TURN = Script("catch_up"), Script("end_turn")
+_COMMIT = Script("commit", "#!lua\n")  # refused whole when Redis is full
+_COMMIT_EVEN_IF_FULL = Script("commit", "#!lua flags=allow-oom\n")
 
 
 class Connection:
-    def __init__(self, url: str) -> None:
-        try:
-            # No retries here: after a lost reply, only the engine knows how to find out what happened.
-            self.redis: Any = redis.Redis.from_url(
-                url,
-                retry=Retry(NoBackoff(), 0),
-                protocol=2,
-                socket_connect_timeout=1,
-                socket_timeout=10,
-                max_connections=1024,
-            )
-        except ValueError:
-            raise InvalidRequest("the Redis URL must look like redis://HOST:PORT or unix:///PATH") from None
-        self.catch_up = self._script("catch_up")
-        self.end_turn = self._script("end_turn")
-        self.commit = self._script("commit", "#!lua\n")  # refused whole when Redis is full
-        self.commit_even_if_full = self._script("commit", "#!lua flags=allow-oom\n")
+    """Safe to share between threads. Use `redis` and the scripts inside `using_redis`."""
 
-    def _script(self, name: str, shebang: str = "") -> Any:
-        return self.redis.register_script(shebang + (files(__package__) / "lua" / f"{name}.lua").read_text())
+    def __init__(self, url: str) -> None:
+        self._address = parse_url(url)
+        self._topology = topology_of(self._address)
+        self._vetted = False
+        self._report = cache(
+            lambda reason: _log.warning("redis_not_durable", reason=reason)
+        )  # each only once
+        self.end_turn = partial(self.run, _END_TURN)
+        self.commit = partial(self.write, _COMMIT)
+        self.commit_even_if_full = partial(self.write, _COMMIT_EVEN_IF_FULL)
+
+    @property
+    def redis(self) -> Any:
+        """For plain commands, on any kind of Redis. A write made here is not known to be on a replica."""
+        return self._topology.client
+
+    @contextmanager
+    def pinned(self, key: str) -> Iterator[Any]:
+        """A client that stays with the one process that holds this key, or fails.
+
+        A scan needs it: another process, or the same Redis restarted, gives a cursor another meaning.
+        """
+        with self._topology.primary(key) as server, server.client() as client:
+            yield client
+
+    def catch_up(self, keys: Sequence[str], arguments: Sequence[Any]) -> Any:
+        """A receipt in the reply acknowledges a write, which the first try may have failed to replicate."""
+        reply = self.run(_CATCH_UP, keys, arguments)
+        return self.write(_CATCH_UP, keys, (*arguments, "rewrite")) if reply[3] else reply
+
+    def run(self, script: Script, keys: Sequence[str], arguments: Sequence[Any], wait: bool = False) -> Any:
+        with self._topology.primary(keys[0]) as server:
+            replicas = self._replicas_needed(server) if wait else 0
+            try:
+                return self._send(server, ("EVALSHA", script.sha, len(keys), *keys, *arguments), replicas)
+            except redis.exceptions.NoScriptError:
+                return self._send(server, ("EVAL", script.text, len(keys), *keys, *arguments), replicas)
+
+    def write(self, script: Script, keys: Sequence[str], arguments: Sequence[Any]) -> Any:
+        """Run a script, and raise `Unavailable` unless enough replicas have what it wrote."""
+        if not self._vetted:
+            self._survey()
+        return self.run(script, keys, arguments, wait=True)
+
+    def _replicas_needed(self, server: Any) -> int:
+        asked = self._address.options.replicas
+        return int(self._topology.has_replica(server)) if asked is None else asked
+
+    def _send(self, server: Any, command: tuple[Any, ...], replicas: int) -> Any:
+        if not replicas:
+            return server.execute_command(*command)
+        # WAIT covers only the writes of its own connection, so the two travel together.
+        together = server.pipeline(transaction=False).execute_command(*command)
+        reply, copies = together.wait(replicas, _REPLICA_WAIT_MS).execute(raise_on_error=False)
+        for answer in (reply, copies):
+            if isinstance(answer, Exception):  # raised here, as redis-py would quote the command's data
+                raise answer
+        if copies < replicas:
+            self._topology.look_again()
+            raise Unavailable(_too_few(copies, replicas))
+        return reply
+
+    def vet(self) -> None:
+        """For start-up: refuse a Redis that is unfit or rejects the password. One that is down can wait."""
+        try:
+            self._survey()
+        except (*REDIS_ERRORS, Unavailable) as error:
+            if any(isinstance(cause, redis.AuthenticationError) for cause in (error, error.__cause__)):
+                raise CohortdError("Redis did not accept the user name and password in its URL") from None
 
     def check(self) -> None:
-        """Raise `Unavailable` unless Redis answers."""
-        with using_redis("ping"):
-            self.redis.ping()
+        """Raise `Unavailable` unless Redis can acknowledge a write, and `Unsupported` if it is unfit."""
+        with using_redis("check"):
+            self._survey()
+
+    def _survey(self) -> None:
+        """Vet each primary, as a failover or an operator can change any setting at any time.
+
+        In a Cluster, one working primary is enough: its populations must not go down with the others.
+        """
+        servers, problems = self._topology.primaries(), []
+        for server in servers:
+            try:
+                self._vet_primary(server)
+            except Unsupported:
+                self._vetted = False
+                raise
+            except (*REDIS_ERRORS, Unavailable) as error:
+                problems.append(error)
+        if problems:
+            self._topology.look_again()
+            if len(problems) == len(servers):
+                raise problems[0]
+        self._vetted = True
+
+    def _vet_primary(self, server: Any) -> None:
+        info = fitness.read_info(server)
+        fitness.check_fit(info, self._address.kind)
+        if not self._vetted and (risk := fitness.durability_risk(server, info)):
+            self._report(risk)
+        online = fitness.online_replicas(info)
+        self._topology.note_replicas(server, online)
+        if "connected_slaves" in info and online < (needed := self._replicas_needed(server)):
+            raise Unavailable(_too_few(online, needed))
 
     def close(self) -> None:
-        self.redis.close()
+        self._topology.close()
+
+
+def _too_few(copies: int, needed: int) -> str:
+    return (
+        f"a write needs {needed} Redis replica(s) and {copies} answer: "
+        "bring one back, or accept the risk with replicas=0 in the Redis URL"
+    )
 
 
 @contextmanager
@@ -52,7 +159,14 @@ def using_redis(operation: str) -> Iterator[None]:
         yield
     except redis.OutOfMemoryError:
         raise LimitExceeded("Redis is full: raise its maxmemory, or delete a job") from None
-    except redis.RedisError as error:
-        raise Unavailable(f"cannot use Redis: {error}") from None
+    except REDIS_ERRORS as error:
+        raise Unavailable(f"cannot use Redis: {_reason(error)}") from None
     finally:
         metrics.REDIS_SECONDS.labels(operation).observe(time.perf_counter() - started)
+
+
+def _reason(error: Exception) -> str:
+    """Redis and redis-py quote commands and connection settings, which can hold an id or a password."""
+    if isinstance(error, redis.sentinel.MasterNotFoundError):
+        return "no Sentinel names a working primary: check the name in the URL, and sentinel_password"
+    return str(error).rpartition(" of pipeline caused error: ")[2].partition(", with args beginning")[0]

@@ -1,13 +1,14 @@
 """A durable Redis of the service's own, for when none is given."""
 
 import fcntl
+import shlex
 import shutil
 import subprocess
 import sys
 import tempfile
 import threading
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import IO
 from urllib.parse import quote
@@ -18,16 +19,7 @@ from tenacity import Retrying, retry_if_exception_type, stop_after_delay, wait_f
 from cohortd.errors import CohortdError, Unavailable, Unsupported
 from cohortd_server.store.connection import Connection
 
-SETTINGS = [
-    "--appendonly",
-    "yes",
-    "--appendfsync",
-    "always",
-    "--save",
-    "",
-    "--maxmemory-policy",
-    "noeviction",
-]
+SETTINGS = shlex.split("--appendonly yes --appendfsync always --save '' --maxmemory-policy noeviction")
 
 # The shell becomes Redis, and leaves behind a watcher that stops it when our end of the pipe closes.
 # That happens however this process ends, on Linux and macOS alike.
@@ -57,6 +49,8 @@ def private_redis(data_dir: Path) -> Iterator[str]:
         try:
             url = f"unix://{quote(str(socket))}"
             child.wait_until_ready(url, log)
+            lock.write(url)
+            lock.flush()
             threading.Thread(target=child.restart_on_death, name="redis-watch", daemon=True).start()
             yield url
         finally:
@@ -64,9 +58,25 @@ def private_redis(data_dir: Path) -> Iterator[str]:
 
 
 @contextmanager
+def shared_private_redis(data_dir: Path) -> Iterator[str]:
+    """The URL of the Redis that a running cohortd has on this directory, or else of one started for now."""
+    url = ""
+    with suppress(FileNotFoundError), (data_dir / "lock").open() as lock:
+        try:
+            fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
+        except BlockingIOError:
+            url = lock.read()
+    with nullcontext(url) if url else private_redis(data_dir) as url:
+        yield url
+
+
+@contextmanager
 def _locked(data_dir: Path) -> Iterator[IO[str]]:
-    """Redis inherits the lock, so a restart waits for the last Redis to finish with the files."""
-    with (data_dir / "lock").open("w") as lock:
+    """Redis inherits the lock, so a restart waits for the last Redis to finish with the files.
+
+    The file holds the URL of the Redis that has the lock.
+    """
+    with (data_dir / "lock").open("a") as lock:
         retrying = Retrying(stop=stop_after_delay(5), wait=wait_fixed(0.05), reraise=True)
         try:
             retrying(fcntl.flock, lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
@@ -74,6 +84,7 @@ def _locked(data_dir: Path) -> Iterator[IO[str]]:
             raise CohortdError(
                 f"another cohortd is using {data_dir}: stop it, or choose another --data-dir"
             ) from None
+        lock.truncate(0)
         yield lock
 
 

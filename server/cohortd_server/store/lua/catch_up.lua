@@ -3,9 +3,11 @@
 -- With hold_ms, it also asks for the turn to commit. Turns only keep a slow replica from losing every race
 -- to a quick one: safety rests on the token that commit.lua checks.
 local head, log, turn, next_turn, receipts = unpack(KEYS, 1, 5)
-local replica, after, most, request_key, hold_ms = unpack(ARGV)
+local replica, after, most, request_key, hold_ms, rewrite = unpack(ARGV)
 
 local receipt = request_key ~= '' and redis.call('HGET', receipts, request_key)
+-- A write that changes nothing, so that a WAIT on this connection covers the commit that left the receipt.
+if receipt and rewrite then redis.call('HINCRBY', head, 'sequence', 0) end
 local must_wait = 0
 if hold_ms ~= '0' and not receipt then
   if (redis.call('GET', turn) or replica) == replica then
