@@ -33,6 +33,9 @@ CONFLICTS_AVOIDED = Counter(
 )
 FAIRNESS = Gauge("cohortd_fairness", "Jain's index of selections; 1 is even.", _JOB)
 STARVED = Gauge("cohortd_starved_share", "Candidates passed over for five even turns, as a share.", _JOB)
+LEARNER_LAG = Gauge(
+    "cohortd_learner_lag_seconds", "How long an agent has waited for a learner.", ("population",)
+)
 LEASED = Gauge("cohortd_leased_clients", "Clients under a lease.", ("population",))
 OPEN_ROUNDS = Gauge("cohortd_open_rounds", "Rounds that have not ended.", ("population",))
 CLIENTS = Gauge("cohortd_stored_clients", "Clients that have a record.", ("population",))

@@ -5,7 +5,7 @@ import sys
 import typer
 
 from cohortd.errors import CohortdError
-from cohortd_server.cli import credentials, demo, health, serve, simulate
+from cohortd_server.cli import credentials, demo, health, learn, serve, simulate
 
 app = typer.Typer(
     help="Tells federated-learning coordinators which clients to train on.",
@@ -14,6 +14,8 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 app.command()(serve.serve)
+app.command()(learn.learn)
+app.command()(learn.pretrain)
 app.command()(demo.demo)
 app.command()(health.health)
 app.add_typer(credentials.credentials_app, name="credentials")

@@ -34,7 +34,7 @@ def find_round(mirror: Mirror, round_id: str) -> Round:
 class Engine:
     def __init__(self, connection: Connection) -> None:
         self.mirrors = Mirrors(connection)
-        self.learning = Learning(self.mirrors)
+        self.learning = Learning()
 
     def select(self, call: Call, request: SelectRequest) -> Decision:
         mirror = self.mirrors.get(call.population)

@@ -9,7 +9,8 @@ from cohortd.columns import Array
 from cohortd_server.selection.conflict.beliefs import WINDOW
 from cohortd_server.selection.conflict.model import ConflictModel
 
-MISSING = 2
+MISSING, BOUNDARY = 2, 3
+"""Symbols beside 0 and 1: a round without news, equally likely in each state, and a new client's start."""
 MOST_CLIENTS = 512
 """A refit samples this many of the clients that were seen lately."""
 
@@ -18,23 +19,29 @@ _KEEP = 0.9  # of the earlier evidence, for each window's worth of new rounds
 _PRIOR_STARTS, _PRIOR_STEPS, _PRIOR_OBSERVATIONS = 20, 100, 10  # what the prior counts for, in each state
 
 
-class GappedHmm(CategoricalHMM):  # type: ignore[misc]
-    """Takes the symbol `MISSING`, which is as likely in one state as in any other."""
-
-    @classmethod
-    def of(cls, model: ConflictModel) -> "GappedHmm":
-        chance = np.array(model.conflict_chance)
-        hmm = cls(len(chance), n_features=3, implementation="scaling")
-        hmm.startprob_, hmm.transmat_ = np.array(model.start), np.array(model.transitions)
-        hmm.emissionprob_ = np.stack((1 - chance, chance, np.zeros_like(chance)), axis=1)
-        return hmm
-
+class _GappedHmm(CategoricalHMM):  # type: ignore[misc]
     def _compute_likelihood(self, X: Array) -> Any:
-        return super()._compute_likelihood(X) + (X == MISSING)
+        likelihood = self.emissionprob_.T.copy()
+        likelihood[MISSING, :-1] = 1
+        return likelihood.take(X[:, 0], axis=0)
 
-    def expected_counts(self, symbols: Array, lengths: Array) -> Array:
-        stats, _ = self._do_estep(symbols[:, None], lengths)
-        return _pack(stats["start"], stats["trans"], stats["obs"][:, :MISSING])
+
+def expected_counts(model: ConflictModel, symbols: Array) -> Array:
+    """The E-step, in one call for all clients.
+
+    An extra state emits each `BOUNDARY` and leads on to the start distribution. All states are equally likely
+    to enter it, so each client's posteriors are exactly those of its sequence alone.
+    """
+    states, chance = len(model.start), np.array(model.conflict_chance)
+    hmm = _GappedHmm(states + 1, n_features=BOUNDARY + 1, implementation="scaling")
+    hmm.startprob_ = np.eye(states + 1)[-1]
+    hmm.transmat_ = np.block(
+        [[np.array(model.transitions) / 2, np.full((states, 1), 0.5)], [np.array(model.start), 0]]
+    )
+    hmm.emissionprob_ = np.zeros((states + 1, BOUNDARY + 1))
+    hmm.emissionprob_[:-1, 0], hmm.emissionprob_[:-1, 1], hmm.emissionprob_[-1, -1] = 1 - chance, chance, 1
+    stats, _ = hmm._do_estep(symbols[:, None], None)
+    return _pack(stats["trans"][-1, :-1], stats["trans"][:-1, :-1], stats["obs"][:-1, :MISSING])
 
 
 def _pack(starts: Array, steps: Array, observations: Array) -> Array:
@@ -51,11 +58,8 @@ def _pseudocounts(prior: ConflictModel) -> Array:
     )
 
 
-def sequences(records: Array, round_number: int) -> tuple[Array, Array]:
-    """The window that ends at `round_number`, as hmmlearn's joined sequences and their lengths.
-
-    Each runs from a client's first observation in the window to its last.
-    """
+def sequences(records: Array, round_number: int) -> Array:
+    """Each client's symbols, from its first observation to its last in the window up to `round_number`."""
     age = np.maximum(round_number - records["observed_round"].astype(np.int64), 0).astype(np.uint64)
     recent = np.flatnonzero(records["seen"] << age)
     if len(recent) > MOST_CLIENTS:
@@ -66,22 +70,23 @@ def sequences(records: Array, round_number: int) -> tuple[Array, Array]:
         for field in ("seen", "conflicted")
     )
     inside = np.maximum.accumulate(seen, axis=1) & np.maximum.accumulate(seen[:, ::-1], axis=1)[:, ::-1]
-    return np.where(seen, conflicted, MISSING)[inside], inside.sum(axis=1)
+    symbols = np.insert(np.where(seen, conflicted, MISSING), 0, BOUNDARY, axis=1)
+    return symbols[np.insert(inside, 0, True, axis=1)]
 
 
 def refit(
     model: ConflictModel, records: Array, round_number: int, prior: ConflictModel = _PRIOR, passes: int = 3
 ) -> ConflictModel:
     """The model after learning from these records. The pseudocounts keep every chance off 0 and 1."""
-    symbols, lengths = sequences(records, round_number)
+    symbols = sequences(records, round_number)
     # Windows overlap, so each counts only for the share of it that is new.
     fresh = min(max(round_number - model.fitted_round, 0) / min(max(round_number, 1), WINDOW), 1)
     pseudocounts = _pseudocounts(prior)
     earlier = _KEEP**fresh * np.reshape(model.evidence or 0 * pseudocounts, pseudocounts.shape)
     for _ in range(passes):
         evidence = earlier
-        if len(lengths):
-            evidence = earlier + fresh * GappedHmm.of(model).expected_counts(symbols, lengths)
+        if len(symbols):
+            evidence = earlier + fresh * expected_counts(model, symbols)
         counts = evidence + pseudocounts
         starts, steps, observations = counts[:, 0], counts[:, 1:-2], counts[:, -2:]
         model = ConflictModel(

@@ -8,7 +8,7 @@ REFIT_ROUNDS = 32
 class ConflictModel(msgspec.Struct, frozen=True, omit_defaults=True):
     """The defaults are the prior. Its states are: free, shared with another server, and held by a rival."""
 
-    start: tuple[float, ...] = (0.85, 0.1, 0.05)
+    start: tuple[float, ...] = (0.9, 0.08, 0.02)
     transitions: tuple[tuple[float, ...], ...] = (
         (0.997, 0.001, 0.002),
         (0.004, 0.994, 0.002),

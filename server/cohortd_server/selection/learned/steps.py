@@ -1,0 +1,105 @@
+"""A round as an agent learns from it: a sample of fixed size, with no client id."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from cohortd.columns import Array, Outcome
+from cohortd_server.selection.learned.network import CONTEXT, FEATURES
+from cohortd_server.selection.pool import Pool
+from cohortd_server.selection.population import Changes
+from cohortd_server.selection.rounds import Round
+from cohortd_server.selection.situation import LIMIT, STANDING_COST, Situation
+
+POOL_SAMPLE, COHORT_SAMPLE = 32, 8
+REPLAY_STEPS = 2048
+"""How many of its latest rounds an agent learns from."""
+LESSON_STEPS = 16
+"""How many new rounds it waits for before it learns again."""
+
+FAULT_COST = 15.0
+"""In time units, if the whole cohort conflicts or times out."""
+LARGEST_REWARD = LIMIT + FAULT_COST + STANDING_COST * LIMIT
+
+STEP = np.dtype(
+    [
+        ("round", "<u4"),
+        ("pretrained", "?"),
+        ("pool_size", "u1"),
+        ("cohort_size", "u1"),
+        ("pool", "<f2", (POOL_SAMPLE, FEATURES)),
+        ("cohort", "<f2", (COHORT_SAMPLE, FEATURES)),
+        ("context", "<f2", CONTEXT),
+        ("places", "<u4", COHORT_SAMPLE),  # where the sampled clients stand among the round's members
+        ("time_unit", "<f4"),
+        ("reward", "<f4"),
+    ]
+)
+
+_LATENCY, _STANDING, _RISK, _ROOT_RISK = range(FEATURES)
+_SCALE = 3  # brings the spread of each feature near 1
+
+
+class AgentName(NamedTuple):
+    job: str
+    server: str
+    strategy: str
+    pretrained: bool
+
+
+@dataclass(frozen=True)
+class State:
+    """Eq. 13, with participation added, and a summary of the pool in place of a fixed length."""
+
+    features: Array
+    context: Array
+    time_unit: float
+
+    @classmethod
+    def of(cls, situation: Situation, risk: Array, count: int) -> "State":
+        columns = np.stack((situation.latency - 0.5, situation.standing, risk, np.sqrt(risk)))
+        columns *= _SCALE
+        latency, standing = columns[_LATENCY], columns[_STANDING]
+        overdue = np.maximum(-standing, 0)
+        pooled = np.stack((latency, overdue, overdue * latency, columns[_ROOT_RISK]))
+        context = np.append(pooled.mean(axis=1, dtype=np.float64), _SCALE * count / len(risk))
+        return cls(columns.T, context.astype(np.float32), situation.time_unit)
+
+    def trace(self, pool: Pool, pretrained: bool, primary: Array) -> bytes:
+        """The step so far; `finished_steps` adds its reward."""
+        if not 0 < len(primary) < len(pool):
+            return b""
+        sample, places = pool.random(POOL_SAMPLE), np.arange(len(primary))
+        if len(places) > COHORT_SAMPLE:
+            places = pool.rng().choice(places, COHORT_SAMPLE, replace=False)
+        step = np.zeros((), STEP)
+        step["round"], step["pretrained"], step["time_unit"] = pool.server_round, pretrained, self.time_unit
+        step["pool_size"], step["cohort_size"], step["context"] = len(sample), len(places), self.context
+        step["pool"][: len(sample)] = self.features[sample]
+        step["cohort"][: len(places)] = self.features[primary[places]]
+        step["places"][: len(places)] = places
+        return step.tobytes()
+
+
+def finished_steps(changes: Changes) -> list[tuple[AgentName, Array]]:
+    """The steps that these changes complete or correct, each with the agent that chose it.
+
+    A round that was cancelled, superseded or left to expire says nothing of the choice.
+    """
+    ended = (round_ for round_ in changes.closed if round_.ending == "finished")
+    return [_rewarded(round_) for round_ in ended if len(round_.trace) == STEP.itemsize]
+
+
+def _rewarded(round_: Round) -> tuple[AgentName, Array]:
+    """Eq. 15 on the results that were reported, with the slope of its fairness term for the term itself."""
+    step = np.frombuffer(round_.trace, STEP).copy().reshape(())
+    size, unit = int(step["cohort_size"]), float(step["time_unit"])
+    members, features = round_.members[step["places"][:size]], step["cohort"][:size].astype(float) / _SCALE
+    latency = features[:, _LATENCY] + 0.5
+    if unit:
+        latency = np.where(np.isnan(members["duration"]), latency, members["duration"].astype(float) / unit)
+    faults = (members["outcome"] == int(Outcome.CONFLICT)) | (members["outcome"] == int(Outcome.TIMED_OUT))
+    costs = FAULT_COST * faults + STANDING_COST * features[:, _STANDING]
+    step["reward"] = -min(latency.max(), LIMIT) - costs.mean()
+    return AgentName(round_.job, round_.server, round_.strategy, bool(step["pretrained"])), step
