@@ -22,6 +22,7 @@ T = TypeVar("T")
 
 SERVICE = "cohortd.v1.SelectionService"
 ERROR_TRAILER = "cohortd-error-bin"
+SIZE_HEADER = "cohortd-request-bytes"
 KEEPALIVE_MS = 20_000
 MESSAGE_OPTIONS = [
     ("grpc.max_send_message_length", MAX_MESSAGE_BYTES),
@@ -36,6 +37,7 @@ _CHANNEL_OPTIONS = [
     ("grpc.max_reconnect_backoff_ms", 1_000),
     ("grpc.keepalive_time_ms", KEEPALIVE_MS),
 ]
+_ANNOUNCED_BYTES = 256 << 10
 _RETRIED = {grpc.StatusCode.UNAVAILABLE, grpc.StatusCode.DEADLINE_EXCEEDED, grpc.StatusCode.CANCELLED}
 _ERRORS = {error.__name__: error for error in vars(errors).values() if hasattr(error, "status")}
 _ERRORS_BY_STATUS = {error.status: error for error in _ERRORS.values()}
@@ -106,7 +108,7 @@ class Replicas:
         if not timeout > 0:
             raise errors.InvalidRequest(f"timeout is {timeout!r}: give a positive number of seconds")
         self.timeout = timeout
-        self.metadata = _authorization(token) if token else None
+        self._headers = _authorization(token) if token else ()
         if token and tls is None and not all(map(is_local, self.targets)):
             raise errors.InvalidRequest(
                 f"the token would travel in clear to {', '.join(self.targets)}: give tls=Tls(...), "
@@ -125,6 +127,12 @@ class Replicas:
             return api.secure_channel(target, self._credentials, options)
         return api.insecure_channel(target, options)
 
+    def headers(self, payload: bytes) -> tuple[tuple[str, str], ...] | None:
+        """A large request announces its size, so that a busy replica can refuse it before it is sent."""
+        if len(payload) > _ANNOUNCED_BYTES:
+            return (*self._headers, (SIZE_HEADER, str(len(payload))))
+        return self._headers or None
+
     def attempts(self, timeout: float | None) -> Iterator[tuple[float, str, float]]:
         """For each try: how long to pause first, the replica, and how long to wait for its answer."""
         timeout = timeout or self.timeout
@@ -140,11 +148,14 @@ class Replicas:
             yield pause, self.targets[self._current], left if size == 1 else min(left, timeout / 3)
 
     def unreachable(self, last: str) -> errors.Unavailable:
-        return errors.Unavailable(f"no answer from cohortd at {', '.join(self.targets)}: {last}")
+        reason = last or "no time to try"
+        return errors.Unavailable(f"no answer from cohortd at {', '.join(self.targets)}: {reason}")
 
 
-def _reason_to_retry(error: Any) -> str:
+def _reason_to_retry(error: Any, earlier: str) -> str:
     """Raises the typed error, unless another try may succeed."""
+    if earlier and error.code() is grpc.StatusCode.DEADLINE_EXCEEDED:
+        return earlier  # the last try has only what time was left, and its end explains nothing
     if error.code() in _RETRIED:
         return str(error.details())
     trailers = {key: value for key, value in error.trailing_metadata() or ()}  # noqa: C416 (aio's is no mapping)
@@ -167,14 +178,14 @@ class Transport(_Channels):
         super().__init__(replicas, grpc)
 
     def run(self, call: Call[T]) -> T:
-        reason = "no time to try"
+        reason, headers = "", self.replicas.headers(call.payload)
         for pause, target, timeout in self.replicas.attempts(call.timeout):
             if pause:
                 time.sleep(pause)
             try:
-                answer = self._stub(target, call.method)(call.payload, timeout, self.replicas.metadata)
+                answer = self._stub(target, call.method)(call.payload, timeout, headers)
             except grpc.RpcError as error:
-                reason = _reason_to_retry(error)
+                reason = _reason_to_retry(error, reason)
             else:
                 return call.finish(answer)
         raise self.replicas.unreachable(reason)
@@ -189,15 +200,15 @@ class AsyncTransport(_Channels):
         super().__init__(replicas, grpc.aio)
 
     async def run(self, call: Call[T]) -> T:
-        reason = "no time to try"
+        reason, headers = "", self.replicas.headers(call.payload)
         for pause, target, timeout in self.replicas.attempts(call.timeout):
             if pause:
                 await asyncio.sleep(pause)
             try:
                 stub = self._stub(target, call.method)
-                answer = await stub(call.payload, timeout=timeout, metadata=self.replicas.metadata)
+                answer = await stub(call.payload, timeout=timeout, metadata=headers)
             except grpc.RpcError as error:
-                reason = _reason_to_retry(error)
+                reason = _reason_to_retry(error, reason)
             else:
                 return call.finish(answer)
         raise self.replicas.unreachable(reason)

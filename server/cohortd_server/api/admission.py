@@ -1,9 +1,11 @@
 """Keeping the calls in flight within the replica's threads and memory.
 
-gRPC tells a handler nothing of a request's size until it has all arrived. So requests that are arriving are
-watched by the memory that the process gains meanwhile, and those that have arrived are charged an estimate.
+gRPC tells a handler nothing of a request's size until it has all arrived. So a large call is charged for the
+size that it announces, and again for what it turns out to hold. One that announces nothing, or too little, is
+caught by the memory that the process gains while it arrives.
 """
 
+import ctypes
 import threading
 import time
 from collections.abc import Iterator
@@ -13,10 +15,17 @@ import grpc
 import psutil
 
 from cohortd.errors import InvalidRequest, Unavailable
+from cohortd.transport import SIZE_HEADER
 from cohortd_server import metrics
+from cohortd_server.selection import limits
 
 WATCH_SECONDS = 0.05
 _UPLOAD_SECONDS = 300
+_COPIES = 4  # gRPC alone makes three
+_BYTES_PER_CLIENT = 200
+
+# glibc keeps freed buffers in an arena for each thread, where they would pass for memory in use.
+_return_free_memory = getattr(ctypes.CDLL(None), "malloc_trim", lambda _: None)
 
 
 @dataclass(frozen=True)
@@ -43,10 +52,14 @@ class Admission:
 
     def enter(self, call: grpc.ServicerContext) -> None:
         with self._lock:
-            if len(self._calls) < self._capacity.calls:
-                self._calls[call] = 0
-                return
-        raise _busy("calls", f"{self._capacity.calls} calls are in flight (--max-calls)")
+            if len(self._calls) >= self._capacity.calls:
+                raise _busy("calls", f"{self._capacity.calls} calls are in flight (--max-calls)")
+            self._calls[call] = 0
+        for key, value in call.invocation_metadata():
+            if key == SIZE_HEADER and len(value) < 16 and value.isdigit():
+                fix = "send fewer clients or columns, or raise --max-request-mb"
+                limits.check("bytes in the request", int(value), self._capacity.request_bytes, fix)
+                self.charge(call, int(value))
 
     def leave(self, call: grpc.ServicerContext) -> None:
         """Safe for a call that never entered."""
@@ -64,17 +77,18 @@ class Admission:
         self._arriving[call] = time.monotonic()
         try:
             return next(requests, None)
-        except grpc.RpcError:
+        except grpc.RpcError as error:
+            error.__traceback__ = None  # gRPC keeps the error, in a cycle that would hold the message
             raise Unavailable("the call ended before its request had arrived") from None
         finally:
             del self._arriving[call]
 
-    def charge(self, call: grpc.ServicerContext, size: int) -> None:
-        """The last call to be let in may overshoot, so that small calls cannot starve a large one."""
+    def charge(self, call: grpc.ServicerContext, request_bytes: int, clients: int = 0) -> None:
+        """Replaces the call's charge. The last one in may overshoot, so that no large call is starved."""
+        size = _COPIES * request_bytes + _BYTES_PER_CLIENT * clients
         with self._lock:
-            if self._charged < self._capacity.call_bytes:
-                self._calls[call] = size
-                self._charged += size
+            if (others := self._charged - self._calls[call]) < self._capacity.call_bytes:
+                self._calls[call], self._charged = size, others + size
                 return
         raise _busy(
             "memory", f"large calls hold all {self._capacity.call_bytes >> 20} MiB (--call-memory-mb)"
@@ -84,14 +98,21 @@ class Admission:
         """Call every `WATCH_SECONDS`. Past the budget, only the oldest upload goes on."""
         now = time.monotonic()
         slow = {call: since for call, since in self._arriving.copy().items() if now - since > WATCH_SECONDS}
-        resident = self._process.memory_info().rss
-        if len(slow) < 2:
-            self._resting_bytes = resident
-        over = resident - self._resting_bytes > self._capacity.call_bytes
+        gained = self._gained()
+        if gained > self._capacity.call_bytes / 4:
+            _return_free_memory(0)
+            gained = self._gained()
+        over = gained > self._capacity.call_bytes
+        if len(slow) < 2 and not 0 < gained <= self._capacity.call_bytes / 4:
+            self._resting_bytes += gained
         for place, (call, since) in enumerate(slow.items()):
             if (over and place) or now - since > _UPLOAD_SECONDS:
                 metrics.SHED.labels("upload").inc()
                 call.cancel()
+
+    def _gained(self) -> int:
+        resident: int = self._process.memory_info().rss
+        return resident - self._resting_bytes
 
 
 def _busy(reason: str, cause: str) -> Unavailable:

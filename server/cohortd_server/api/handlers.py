@@ -68,7 +68,7 @@ def _handler(
             population = decoding.name("population", getattr(request.head, "population", ""))
             rule.check_head(grant, request.head, population)
             if len(data) > _FREE_BYTES:
-                admission.charge(context, 4 * len(data))
+                admission.charge(context, len(data))
             response: bytes = answer(_call(population, request, context), request).SerializeToString()
         except Exception as error:
             refuse(name, error, context)
