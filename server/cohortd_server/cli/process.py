@@ -14,6 +14,7 @@ from cohortd_server.api import monitoring
 from cohortd_server.api.access.gate import AccessSettings, Gate
 from cohortd_server.api.admission import Capacity
 from cohortd_server.api.replica import Replica
+from cohortd_server.cli.learner_child import learner_child
 from cohortd_server.store.connection import Connection
 from cohortd_server.store.private import private_redis
 
@@ -48,6 +49,7 @@ def run_replica(
     redis_url: str | None,
     data_dir: Path,
     drain_seconds: float,
+    learner: bool,
 ) -> None:
     gate = Gate(access)
     with ExitStack() as stack:
@@ -55,6 +57,8 @@ def run_replica(
         connection = stack.enter_context(closing(Connection(url)))
         connection.vet()
         replica = Replica(connection, gate, capacity)
+        if learner:
+            stack.enter_context(learner_child(connection, url))
         metrics_address = monitoring.serve(metrics_listen, replica.ready)
         stop = stop_signal()
         gc.freeze()  # else every full collection walks all that was imported, in the middle of a call

@@ -44,6 +44,12 @@ def serve(
     log_level: Annotated[
         LogLevel, typer.Option(envvar="COHORTD_LOG_LEVEL", case_sensitive=False)
     ] = LogLevel.INFO,
+    learner: Annotated[
+        bool,
+        typer.Option(
+            envvar="COHORTD_LEARNER", help="Train learned strategies in a child, if torch is installed."
+        ),
+    ] = True,
     tls_cert: Annotated[Path | None, _access("COHORTD_TLS_CERT", "The certificate chain, as PEM.")] = None,
     tls_key: Annotated[Path | None, _access("COHORTD_TLS_KEY", "Its key, as PEM.")] = None,
     tls_client_ca: Annotated[
@@ -88,4 +94,4 @@ def serve(
     capacity = Capacity(
         max_calls, max_request_mb << 20, call_memory_mb << 20, max_mirrors, mirror_memory_mb << 20
     )
-    process.run_replica(access, capacity, metrics_listen, redis_url, data_dir, drain_seconds)
+    process.run_replica(access, capacity, metrics_listen, redis_url, data_dir, drain_seconds, learner)
