@@ -1,0 +1,152 @@
+"""From a framework's connected nodes to cohortd's candidates, and back."""
+
+import logging
+import math
+import time
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from cohortd.columns import ClientId
+from cohortd.errors import InvalidRequest
+from cohortd.inputs import Candidates, as_candidates
+
+log = logging.getLogger("cohortd")
+
+Node = Any
+"""What the framework calls a client by. It may change when the client reconnects."""
+Record = Mapping[str, Any]
+Describe = Callable[[list[Node]], Candidates | Iterable[ClientId]]
+"""Gives each node's stable id, in the nodes' order, with or without resource columns."""
+Ask = Callable[[list[Node], float], Mapping[Node, Record]]
+"""Puts the question to these nodes, and returns the answers that come within so many seconds."""
+
+_MAX_TEXT_BYTES = 256
+
+
+@dataclass(frozen=True, kw_only=True)
+class AskNodes:
+    """Have each node describe itself, with an `id` and any columns of `Candidates`.
+
+    A node is asked when it is first seen, and again once its answer is `max_age_seconds` old. One that does
+    not answer in `timeout_seconds` counts as unavailable, and is asked again after `retry_seconds`.
+    """
+
+    max_age_seconds: float = math.inf
+    timeout_seconds: float = 60.0
+    retry_seconds: float = 60.0
+
+
+class Roster:
+    """Who is behind each node. Without `describe`, a node's own id is its client id."""
+
+    def __init__(self, describe: Describe | AskNodes | None) -> None:
+        self._describe = describe
+        self._answers = _Answers(describe) if isinstance(describe, AskNodes) else None
+        self._seen: list[Node] = []
+        self._replaced: set[Node] = set()
+
+    def look(self, nodes: list[Node], ask: Ask | None) -> tuple[Candidates, Mapping[ClientId, Node] | None]:
+        """The candidates, and each one's node unless the two are the same."""
+        if self._describe is None:
+            return Candidates(nodes), None
+        if self._answers and ask:
+            self._answers.refresh(nodes, ask)
+        candidates, ids = self._described(nodes)
+        node_of = dict(zip(ids, nodes, strict=True))
+        if len(node_of) < len(nodes):
+            current = self._without_replaced(nodes, ids)
+            candidates, ids = self._described(current)
+            node_of = dict(zip(ids, current, strict=True))
+        self._seen = nodes
+        return candidates, node_of
+
+    def _described(self, nodes: list[Node]) -> tuple[Candidates, list[ClientId]]:
+        describe: Any = self._answers.describe if self._answers else self._describe
+        candidates = as_candidates(describe(nodes))
+        if len(candidates) != len(nodes):
+            raise InvalidRequest(
+                f"describe gave {len(candidates)} ids for {len(nodes)} nodes: give one for each, in order"
+            )
+        ids: Any = candidates.ids
+        return candidates, ids.tolist() if hasattr(ids, "tolist") else ids
+
+    def _without_replaced(self, nodes: list[Node], ids: list[ClientId]) -> list[Node]:
+        """A client that reconnects is listed twice until its old node is missed. The newer node stands."""
+        seen = set(self._seen)
+        oldest_first = sorted(
+            zip(ids, nodes, strict=True),
+            key=lambda pair: (pair[1] not in self._replaced, pair[1] not in seen),
+        )
+        self._replaced = set(nodes).difference(dict(oldest_first).values())
+        return [node for node in nodes if node not in self._replaced]
+
+
+class _Answers:
+    """What nodes have said of themselves. While nothing changes, a round does no work for each node."""
+
+    def __init__(self, settings: AskNodes) -> None:
+        self._settings = settings
+        self._records: dict[Node, Record] = {}
+        self._expiry: dict[Node, float] = {}
+        self._first_expiry = math.inf
+        self._listed: list[Node] = []
+        self._built: tuple[list[Node], Candidates] | None = None
+
+    def refresh(self, nodes: list[Node], ask: Ask) -> None:
+        now, settings = time.monotonic(), self._settings
+        if nodes == self._listed and now < self._first_expiry:
+            return
+        due = [node for node in nodes if self._expiry.get(node, now) <= now]
+        answers = ask(due, settings.timeout_seconds) if due else {}
+        if silent := [node for node in due if node not in answers]:
+            log.warning(
+                "%d node(s), such as %s, did not describe themselves and sit out", len(silent), silent[0]
+            )
+        now = time.monotonic()
+        for node, answer in answers.items():
+            self._records[node], self._expiry[node] = _usable(node, answer), now + settings.max_age_seconds
+        for node in silent:
+            self._records[node], self._expiry[node] = (
+                {"id": node, "available": False},
+                now + settings.retry_seconds,
+            )
+        for node in self._records.keys() - nodes:
+            del self._records[node], self._expiry[node]
+        self._first_expiry = min(self._expiry.values(), default=math.inf)
+        self._listed, self._built = nodes, None
+
+    def describe(self, nodes: list[Node]) -> Candidates:
+        if self._built is None or self._built[0] != nodes:
+            records = _of_one_width([self._records[node] for node in nodes])
+            self._built = nodes, Candidates.from_records(records)
+        return self._built[1]
+
+
+def _usable(node: Node, answer: Record) -> Record:
+    """One node's nonsense must not stop the round, so a value that the service would refuse is left out."""
+    record = {"id": node}
+    for name, value in answer.items():
+        try:
+            if isinstance(value, str) and not 0 < len(value.encode()) <= _MAX_TEXT_BYTES:
+                raise InvalidRequest(f"give a text of 1 to {_MAX_TEXT_BYTES} bytes")
+            Candidates.from_records([{"id": node, name: value}])
+        except InvalidRequest as error:
+            log.warning("ignoring the %.50r that node %s reported: %.300s", name, node, error)
+        else:
+            record[name] = value
+    return record | {"id": str(record["id"])}
+
+
+def _of_one_width(records: list[Record]) -> list[Record]:
+    """Drops the label counts of nodes that disagree with most others on the number of classes."""
+    widths = Counter(len(record["label_counts"]) for record in records if "label_counts" in record)
+    if len(widths) < 2:
+        return records
+    [(width, _)] = widths.most_common(1)
+    log.warning("ignoring label_counts that do not have %d classes, as most do", width)
+    return [
+        record if len(record.get("label_counts", ())) == width else {**record, "label_counts": None}
+        for record in records
+    ]

@@ -1,0 +1,55 @@
+import os
+import subprocess
+import sys
+from contextlib import suppress
+from pathlib import Path
+
+import psutil
+import pytest
+
+from tests.integrations.flower_nodes import Federation
+
+
+@pytest.fixture
+def federation():
+    with Federation() as federation:
+        yield federation
+
+
+@pytest.fixture
+def spawn(tmp_path):
+    """Starts a framework's program, confined to loopback and this test's folder, and ends it afterwards."""
+    env = {name: value for name, value in os.environ.items() if not name.startswith("COHORTD_")} | {
+        "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}",
+        "PYTHONPATH": str(Path(__file__).with_name("loopback")),
+        "PYTHONUNBUFFERED": "1",
+        "HOME": str(tmp_path),
+        "TMPDIR": str(tmp_path),
+        "NO_PROXY": "127.0.0.1,localhost",
+        "FLWR_HOME": str(tmp_path / "flwr"),
+        "FLWR_TELEMETRY_ENABLED": "0",
+        "FLWR_DISABLE_UPDATE_CHECK": "1",
+        "FLWR_DISABLE_RUNTIME_DEPENDENCY_INSTALLATION": "1",
+        "FLWR_SUPEREXEC_TASK_POLL_INTERVAL": "0.25",
+    }
+    started = []
+
+    def start(*command):
+        log = tmp_path / f"{len(started)}-{Path(command[0]).name}.log"
+        with log.open("w") as output:
+            process = subprocess.Popen(
+                command, cwd=tmp_path, env=env, stdout=output, stderr=subprocess.STDOUT
+            )
+        process.output = log.read_text
+        started.append(process)
+        return process
+
+    yield start
+    for process in reversed(started):
+        if process.poll() is None:
+            parent = psutil.Process(process.pid)
+            for member in [parent, *parent.children(recursive=True)]:  # both frameworks detach their workers
+                with suppress(psutil.NoSuchProcess):
+                    member.kill()
+        process.wait()
+        print(f"--- {process.args}\n{process.output()[-4000:]}")

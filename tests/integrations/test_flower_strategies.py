@@ -1,0 +1,336 @@
+"""Both Flower adapters, under Flower's own round loops."""
+
+import subprocess
+import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+from flwr.app import ArrayRecord, ConfigRecord, Context, Message, RecordDict
+from flwr.common import FitIns
+from flwr.server import LegacyContext, ServerConfig
+from flwr.server import strategy as legacy_strategies
+from flwr.server.criterion import Criterion
+from flwr.server.workflow import DefaultWorkflow
+from flwr.serverapp.strategy import FedAvg, FedXgbCyclic
+
+from cohortd import Candidates, Client, Filters, InvalidRequest, NotEnoughClients
+from cohortd.adapters.flower import AskNodes
+from cohortd_server.cli.local import local_service
+from tests.integrations.flower_nodes import LegacyApi, MessageApi, crash, slowly
+from tests.support import eventually
+
+
+@pytest.fixture(params=[MessageApi, LegacyApi])
+def api(request):
+    return request.param
+
+
+def stats(job, sites):
+    return job.stats([site.node for site in sites])
+
+
+def test_the_sdk_imports_no_framework():
+    check = "import sys, cohortd, cohortd.adapters; assert not {'flwr', 'nvflare'} & set(sys.modules)"
+    subprocess.run([sys.executable, "-c", check], check=True)
+
+
+def test_the_strategy_sizes_the_cohort_and_cohortd_fills_it(api, federation, new_job):
+    sites, job = federation.connect(*"abcdefgh"), new_job("fair")
+    strategy = api.wrap(api.fedavg(fraction=0.25, minimum=2), job)
+    api.run(federation, strategy, rounds=4)
+    assert [site.trained for site in sites] == [1] * 8
+    assert {(s.selected, s.completed, s.loss, s.num_samples, s.leased) for s in stats(job, sites)} == {
+        (1, 1, 1.0, 7, False)
+    }
+    assert len(strategy.cohort.primary) == 2
+
+
+@pytest.mark.parametrize(
+    ("options", "invited"),
+    [({}, 3), ({"count": 1}, 1), ({"fraction": 0.8}, 5), ({"count": 2, "backups": 2}, 4)],
+)
+def test_select_options_pass_through(api, federation, new_job, options, invited):
+    sites, job = federation.connect(*"abcdef"), new_job("reliable")  # which has backups by default
+    api.run(federation, api.wrap(api.fedavg(fraction=0.5, minimum=3), job, **options))
+    assert sum(site.trained for site in sites) == invited
+    assert [s.completed for s in stats(job, sites)] == [site.trained for site in sites]
+
+
+def test_each_node_gets_its_own_outcome(api, federation, new_job):
+    [slow] = federation.connect("slow", on_train=slowly(0.3))
+    [broken] = federation.connect("broken", on_train=crash)
+    [silent] = federation.connect("silent", silent=True)
+    job = new_job()
+    api.run(federation, api.wrap(api.fedavg(), job), timeout=3)
+    found = stats(job, [slow, broken, silent])
+    assert [(s.completed, s.failed, s.leased) for s in found] == [(1, 0, False), (0, 1, False), (0, 1, False)]
+    assert found[0].mean_duration_seconds >= 0.3
+    assert found[1].mean_duration_seconds is None
+
+
+def test_a_node_that_leaves_mid_round_has_failed(api, federation, new_job):
+    [stays], [leaves] = federation.connect("stays"), federation.connect("leaves", silent=True)
+    stays.on_train = lambda: federation.state.deactivate_node(leaves.node)
+    job = new_job()
+    api.run(federation, api.wrap(api.fedavg(), job))
+    assert [(s.failed, s.mean_duration_seconds) for s in stats(job, [leaves])] == [(1, None)]
+
+
+def test_metrics_can_be_named(api, federation, new_job):
+    sites = federation.connect("a", metrics={"ce": 0.5, "gain": 0.25, "duration_seconds": 12.0})
+    job = new_job()
+    api.run(federation, api.wrap(api.fedavg(), job, metric_keys={"loss": "ce", "reward": "gain"}))
+    assert [(s.loss, s.mean_reward, s.mean_duration_seconds) for s in stats(job, sites)] == [(0.5, 0.25, 12)]
+
+
+def test_a_round_outlasts_its_lease(api, federation, new_job):
+    [site], job, leased = federation.connect("a"), new_job(), []
+    site.on_train = lambda: (time.sleep(2.5), leased.append(stats(job, [site])[0].leased))
+    api.run(federation, api.wrap(api.fedavg(), job, lease_seconds=2))
+    assert leased == [True]
+
+
+@pytest.mark.parametrize("leasing", [False, True])
+def test_evaluation_moves_nothing_of_training(api, federation, new_job, leasing):
+    sites, job, scoring = federation.connect(*"abcd"), new_job("fair"), new_job(name="scoring")
+    strategy = api.wrap(api.fedavg(fraction=0.5, evaluate=1.0), job, evaluation=scoring if leasing else None)
+    seen, configure = [], strategy.strategy.configure_evaluate
+    strategy.strategy.configure_evaluate = lambda *args: seen.append(stats(job, sites)) or configure(*args)
+    api.run(federation, strategy)
+    assert [site.evaluated for site in sites] == [1] * 4
+    after = stats(job, sites)
+    for before in seen[0]:
+        before.leased = False
+    assert [after] == seen
+    assert sum(s.selected for s in after) == 2
+    assert [s.selected for s in stats(scoring, sites)] == [leasing] * 4
+
+
+def test_an_evaluation_job_keeps_off_nodes_that_train_for_others(api, federation, new_job):
+    busy, free = federation.connect("busy", "free")
+    new_job(name="rival").select([busy.node], 1)
+    api.run(federation, api.wrap(api.fedavg(evaluate=1.0), new_job(), evaluation=new_job(name="scoring")))
+    assert (busy.trained, busy.evaluated, free.trained, free.evaluated) == (0, 0, 1, 1)
+
+
+def test_a_round_waits_for_nodes_to_connect_and_come_free(api, federation, new_job, caplog):
+    rival = new_job(name="rival")
+    with ThreadPoolExecutor() as pool:
+        run = pool.submit(api.run, federation, api.wrap(api.fedavg(minimum=2), new_job(), wait_seconds=60))
+        eventually(lambda: "0 of 2 needed are connected" in caplog.text)
+        held = rival.select([federation.connect("a")[0].node], 1)
+        federation.connect("b")
+        eventually(lambda: "1 of 2 needed: 1 leased" in caplog.text)
+        assert federation.trained() == {"a": 0, "b": 0}
+        rival.cancel(held)
+        run.result()
+    assert federation.trained() == {"a": 1, "b": 1}
+
+
+def test_a_private_strategy_never_gets_a_short_cohort(api, federation, new_job):
+    sites, rival = federation.connect(*"abcd"), new_job(name="rival")
+    held = rival.select([site.node for site in sites], 3)
+    strategy = api.wrap(api.private(api.fedavg(fraction=0.5), clients=2), new_job(), wait_seconds=0.1)
+    with pytest.raises(NotEnoughClients, match="1 of 2 needed: 3 leased"):
+        api.run(federation, strategy)
+    rival.cancel(held)
+    api.run(federation, strategy, rounds=2)
+    assert sum(site.trained for site in sites) == 4
+
+
+@pytest.mark.parametrize("asking", [True, False])
+def test_a_site_that_reconnects_keeps_its_history(api, federation, new_job, asking):
+    old, _ = federation.connect("north", "south")
+
+    def look_up(nodes):
+        names = {str(site.node): site.name for site in federation.sites}
+        return [names[str(node)] for node in nodes]
+
+    job = new_job()
+    strategy = api.wrap(api.fedavg(), job, describe=AskNodes() if asking else look_up)
+    api.run(federation, strategy)
+    [new] = federation.connect("north")  # while Flower still lists the old node
+    api.run(federation, strategy, rounds=3)
+    federation.state.deactivate_node(old.node)
+    api.run(federation, strategy)
+    assert (old.trained, new.trained, new.asked) == (1, 4, asking)
+    assert [(s.selected, s.completed) for s in job.stats(["north", "south"])] == [(5, 5), (5, 5)]
+
+
+def test_resource_reports_reach_the_filters_and_are_refreshed(api, federation, new_job):
+    [flat] = federation.connect("flat", report={"battery_level": 0.1})
+    federation.connect("full", report={"battery_level": 0.9})
+    federation.connect("odd", report={"battery_level": "high", "colour": "red", "region": "x" * 999})
+    federation.connect("mute")[0].describe = crash
+    asking = AskNodes(max_age_seconds=0)
+    strategy = api.wrap(api.fedavg(), new_job(), describe=asking, filters=Filters(min_battery=0.2))
+    api.run(federation, strategy)
+    assert strategy.cohort.excluded == {"low_battery": 1, "unavailable": 1}
+    flat.report = {"battery_level": 0.5}
+    api.run(federation, strategy)
+    assert federation.trained() == {"flat": 1, "full": 2, "odd": 2, "mute": 0}
+
+
+def test_one_nodes_label_counts_cannot_stop_a_round(federation, new_job):
+    federation.connect("a", "b", report={"label_counts": [1, 2, 3]})
+    federation.connect("c", report={"label_counts": [1]})
+    federation.connect("d", report={"label_counts": 5})
+    MessageApi.run(federation, MessageApi.wrap(MessageApi.fedavg(), new_job(), describe=AskNodes()))
+    assert federation.trained() == dict.fromkeys("abcd", 1)
+
+
+def test_describe_can_give_columns(api, federation, new_job):
+    sites = federation.connect(*"abc")
+
+    def describe(nodes):
+        ids = np.array(nodes, np.uint64)
+        return Candidates(ids, available=ids == sites[1].node)
+
+    api.run(federation, api.wrap(api.fedavg(), new_job(), describe=describe))
+    assert federation.trained() == {"a": 0, "b": 1, "c": 0}
+
+
+def test_a_strategy_that_raises_frees_its_cohort(api, federation, new_job):
+    sites, job, inner = federation.connect(*"ab"), new_job(), api.fedavg()
+    name = "configure_train" if api is MessageApi else "configure_fit"
+    configure = getattr(inner, name)
+    setattr(inner, name, lambda *args: (configure(*args), crash()))
+    with pytest.raises(RuntimeError, match="out of memory"):
+        api.run(federation, api.wrap(inner, job))
+    assert {(s.selected, s.failed, s.leased) for s in stats(job, sites)} == {(1, 0, False)}
+
+
+def test_training_survives_losing_the_service_mid_round(api, federation, redis_url, population, caplog):
+    with local_service("--redis-url", redis_url) as service, Client(service.address, timeout=20) as client:
+        job = client.job("job", population=population, strategy="uniform")
+
+        def outage():
+            service.process.kill()
+            client._transport.replicas.timeout = 0.2
+
+        federation.connect("a", on_train=outage)
+        api.run(federation, api.wrap(api.fedavg(), job))
+    assert federation.trained() == {"a": 1}
+    assert "could not report round" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"cuont": 3}, "did you mean 'count'"),
+        ({"dry_run": True}, "unleased"),
+        ({"metric_keys": {"los": "ce"}}, "did you mean 'loss'"),
+    ],
+)
+def test_mistakes_are_refused_at_once(api, new_job, settings, message):
+    with pytest.raises(InvalidRequest, match=message):
+        api.wrap(api.fedavg(), new_job(), **settings)
+
+
+def test_a_strategy_of_the_other_api_is_sent_to_its_adapter(new_job):
+    with pytest.raises(InvalidRequest, match="flower_legacy"):
+        MessageApi.wrap(LegacyApi.fedavg(), new_job())
+
+
+def test_evaluation_needs_a_job_of_its_own(api, new_job):
+    with pytest.raises(InvalidRequest, match="another name"):
+        api.wrap(api.fedavg(), new_job(), evaluation=new_job())
+
+
+class TestMessageApi:
+    def test_a_custom_loop_is_kept_and_its_open_round_is_freed(self, federation, new_job):
+        class Interrupted(FedAvg):
+            def start(self, grid, arrays, *args):
+                super().start(grid, arrays, *args)
+                self.configure_train(2, arrays, self.config, grid)
+                raise KeyboardInterrupt
+
+            def configure_train(self, server_round, arrays, config, grid):
+                self.config = config
+                return super().configure_train(server_round, arrays, config, grid)
+
+        sites, job = federation.connect(*"abcd"), new_job("fair")
+        inner = MessageApi.fedavg(fraction=0.5, kind=Interrupted)
+        before = dict(vars(inner))
+        with pytest.raises(KeyboardInterrupt):
+            MessageApi.run(federation, MessageApi.wrap(inner, job))
+        assert {(s.selected, s.failed, s.leased) for s in stats(job, sites)} == {(1, 0, False)}
+        assert vars(inner) == before | {"config": inner.config}
+
+    def test_nodes_that_the_strategy_leaves_out_are_freed_at_once(self, federation, new_job):
+        job, leased = new_job(), []
+        sites = federation.connect(
+            *"abc", on_train=lambda: leased.extend(s.leased for s in stats(job, sites))
+        )
+        MessageApi.run(federation, MessageApi.wrap(FedXgbCyclic(fraction_evaluate=0.0), job))
+        assert leased == [bool(site.trained) for site in sites]
+        assert sum(leased) == 1
+        assert [s.failed for s in stats(job, sites)] == [0] * 3
+
+    def test_a_strategy_that_waits_for_more_than_the_cohort_is_told(self, federation, new_job):
+        class Patient(FedAvg):
+            def configure_train(self, server_round, arrays, config, grid):
+                while len(grid.get_node_ids()) < 3:
+                    time.sleep(0.06)
+
+        federation.connect(*"abc")
+        with pytest.raises(InvalidRequest, match="more nodes than the cohort's 2"):
+            MessageApi.run(federation, MessageApi.wrap(Patient(), new_job(), count=2))
+
+    def test_a_node_outside_the_cohort_is_not_sent_to(self, federation, new_job):
+        sites, inner = federation.connect(*"ab"), MessageApi.fedavg()
+        inner.configure_train = lambda *_: [Message(RecordDict(), site.node, "train") for site in sites]
+        with pytest.raises(InvalidRequest, match="did not select"):
+            MessageApi.run(federation, MessageApi.wrap(inner, new_job(), count=1))
+        assert federation.trained() == {"a": 0, "b": 0}
+
+    def test_a_wrong_clock_gives_no_duration(self, federation, new_job):
+        sites, job = federation.connect("a"), new_job()
+        strategy = MessageApi.wrap(MessageApi.fedavg(), job)
+        [message] = strategy.configure_train(1, ArrayRecord(), ConfigRecord(), federation.grid)
+        reply = MessageApi.client_app(sites[0])(message, Context(1, 1, {}, RecordDict(), {}))
+        reply.metadata.created_at += 3600
+        strategy.aggregate_train(1, [reply])
+        assert [(s.completed, s.mean_duration_seconds) for s in stats(job, sites)] == [(1, None)]
+
+
+class TestLegacyApi:
+    def test_asking_for_initial_parameters_is_no_round(self, federation, new_job):
+        sites, job, inner = federation.connect(*"abcd"), new_job(), LegacyApi.fedavg(fraction=0.25)
+        inner.initial_parameters = None
+        LegacyApi.run(federation, LegacyApi.wrap(inner, job))
+        assert sum(s.selected for s in stats(job, sites)) == 1
+
+    def test_a_strategy_may_sample_several_times_by_criteria(self, federation, new_job):
+        sites, job = federation.connect(*"abcd"), new_job()
+
+        class Among(Criterion):
+            def __init__(self, chosen):
+                self.cids = {str(site.node) for site in chosen}
+
+            def select(self, client):
+                return client.cid in self.cids
+
+        class Stratified(legacy_strategies.FedAvg):
+            def configure_fit(self, server_round, parameters, manager):
+                groups = (sites[:1], sites[1:3], [])
+                self.picked = [client for group in groups for client in manager.sample(1, 1, Among(group))]
+                return [(client, FitIns(parameters, {})) for client in self.picked]
+
+            def aggregate_fit(self, server_round, results, failures):
+                assert {client for client, _ in results} == set(self.picked)
+                return super().aggregate_fit(server_round, results, failures)
+
+        LegacyApi.run(federation, LegacyApi.wrap(LegacyApi.fedavg(kind=Stratified), job))
+        a, b, c, d = (s.completed for s in stats(job, sites))
+        assert (a, b + c, d) == (1, 1, 0)
+
+    def test_workflows_report_too(self, federation, new_job):
+        sites, job = federation.connect("a") + federation.connect("b", on_train=crash), new_job()
+        federation.api = LegacyApi
+        context = Context(federation.grid.run.run_id, 1, {}, RecordDict(), {})
+        strategy = LegacyApi.wrap(LegacyApi.fedavg(), job)
+        DefaultWorkflow()(federation.grid, LegacyContext(context, ServerConfig(2), strategy))
+        assert [(s.completed, s.failed) for s in stats(job, sites)] == [(2, 0), (0, 2)]
