@@ -17,7 +17,7 @@ DATASET = small_dataset()
 def test_local_training_is_torchs_sgd(monkeypatch):
     monkeypatch.setattr(cnn, "MIXED_PRECISION", False)
     model = FedAvg(DATASET, 0, LocalTraining(batch_size=200, epochs=3))
-    reference = cnn.build_cnn(16, 16, 1)
+    reference = cnn.build_cnn(16, 16, 1, dropout=0)
     reference.load_state_dict(dict(zip(reference.state_dict(), model.weights, strict=True)))
     optimiser = torch.optim.SGD(reference.parameters(), lr=0.005)
     pixels = DATASET.train.pixels

@@ -1,7 +1,8 @@
 """FedAvg on a CNN of three convolutions. The simulator's only importer of torch: import it on demand."""
 
 import io
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 import numpy as np
@@ -28,6 +29,8 @@ class LocalTraining:
     epochs: int = 5
     learning_rate: float = 0.005
     max_steps: int | None = None
+    dropout: float = 0.0
+    """Before the last layer. Long runs overfit without it."""
 
 
 @dataclass(frozen=True)
@@ -46,14 +49,22 @@ class Accuracy:
     by_class: NDArray[np.float64]
 
 
-def build_cnn(height: int, width: int, channels: int) -> nn.Sequential:
+def build_cnn(height: int, width: int, channels: int, dropout: float) -> nn.Sequential:
     layers: list[nn.Module] = []
     for inputs, outputs in zip((channels, *WIDTHS), WIDTHS, strict=False):
         convolution = nn.Conv2d(inputs, outputs, 3, padding=1)
         nn.init.kaiming_normal_(convolution.weight)  # Torch's default learns slowly at a rate of 0.005.
         # Pooling before the ReLU gives the same function as after it, on a quarter of the values.
         layers += [convolution, nn.MaxPool2d(2), nn.ReLU(inplace=True)]
-    return nn.Sequential(*layers, nn.Flatten(), nn.Linear(WIDTHS[-1] * (height // 8) * (width // 8), CLASSES))
+    features = WIDTHS[-1] * (height // 8) * (width // 8)
+    return nn.Sequential(*layers, nn.Flatten(), nn.Dropout(dropout), nn.Linear(features, CLASSES))
+
+
+@contextmanager
+def _seeded(seed: int) -> Iterator[None]:
+    with torch.random.fork_rng(devices=[]):
+        torch.default_generator.manual_seed(seed)
+        yield
 
 
 class FedAvg:
@@ -65,27 +76,23 @@ class FedAvg:
         sample = dataset.train.pixels[:: len(dataset.train) // 1000 + 1]
         self._mean, self._deviation = float(sample.mean()), float(sample.std())
         self._test = dataset.test
-        with torch.random.fork_rng(devices=[]):
-            torch.manual_seed(seed)
-            self._model = build_cnn(*sample.shape[1:])
+        height, width, channels = sample.shape[1:]
+        with _seeded(seed):
+            self._model = build_cnn(height, width, channels, self.local.dropout)
         self._model.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
         self._parameters: list[Tensor] = list(self._model.parameters())
         self.weights = self._snapshot()
 
     def train(self, images: Images) -> Update:
         """Train a copy of the global model on one client's images."""
-        self._restore()
+        self._restore(training=True)
         inputs, labels = self._inputs(images.pixels), torch.from_numpy(images.labels)
         shuffles = [torch.from_numpy(self._rng.permutation(len(images))) for _ in range(self.local.epochs)]
         batches = [batch for order in shuffles for batch in torch.split(order, self.local.batch_size)]
-        seen = []
-        for batch in batches[: self.local.max_steps]:
-            losses = nn.functional.cross_entropy(self._logits(inputs[batch]), labels[batch], reduction="none")
-            gradients = torch.autograd.grad(losses.mean(), self._parameters)
-            with torch.no_grad():
-                torch._foreach_add_(self._parameters, gradients, alpha=-self.local.learning_rate)
-            seen.append(losses.detach())
-        losses = torch.cat(seen)
+        with _seeded(int(self._rng.integers(2**63))):
+            losses = torch.cat(
+                [self._step(inputs[rows], labels[rows]) for rows in batches[: self.local.max_steps]]
+            )
         return Update(
             self._snapshot(), len(images), losses.mean().item(), losses.square().mean().sqrt().item()
         )
@@ -99,7 +106,7 @@ class FedAvg:
 
     def evaluate(self) -> Accuracy:
         """The global model on the test set."""
-        self._restore()
+        self._restore(training=False)
         with torch.no_grad():
             batches = torch.split(self._inputs(self._test.pixels), EVALUATION_BATCH)
             predicted = torch.cat([self._logits(batch).argmax(1) for batch in batches]).numpy()
@@ -118,6 +125,13 @@ class FedAvg:
     def load(self, saved: bytes) -> None:
         self.weights, self._rng.bit_generator.state = torch.load(io.BytesIO(saved), weights_only=True)
 
+    def _step(self, inputs: Tensor, labels: Tensor) -> Tensor:
+        losses = nn.functional.cross_entropy(self._logits(inputs), labels, reduction="none")
+        gradients = torch.autograd.grad(losses.mean(), self._parameters)
+        with torch.no_grad():
+            torch._foreach_add_(self._parameters, gradients, alpha=-self.local.learning_rate)
+        return losses.detach()
+
     def _inputs(self, pixels: NDArray[np.uint8]) -> Tensor:
         return torch.from_numpy(pixels).float().sub_(self._mean).div_(self._deviation)
 
@@ -129,6 +143,7 @@ class FedAvg:
     def _snapshot(self) -> list[Tensor]:
         return [parameter.detach().clone() for parameter in self._parameters]
 
-    def _restore(self) -> None:
+    def _restore(self, training: bool) -> None:
+        self._model.train(training)
         with torch.no_grad():
             torch._foreach_copy_(self._parameters, self.weights)

@@ -3,11 +3,12 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
-from cohortd_server.simulation.cnn import FedAvg
+from cohortd_server.simulation.cnn import FedAvg, LocalTraining
 from cohortd_server.simulation.datasets import Dataset, Indices
 from cohortd_server.simulation.paper.checkpoints import Checkpoint
 from cohortd_server.simulation.paper.runner import ServerRound
 
+LOCAL_TRAINING = LocalTraining(dropout=0.5)
 ROUNDS_BETWEEN_TESTS = 4
 
 
@@ -38,7 +39,7 @@ def train(
     progress = checkpoint.load(_Progress) or _Progress()
     done = progress.rounds
     advance(min(len(done), len(schedule)))
-    model = FedAvg(dataset, seed)
+    model = FedAvg(dataset, seed, LOCAL_TRAINING)
     if done:
         model.load(progress.model)
     for round_ in schedule[len(done) :]:
