@@ -5,10 +5,12 @@ import math
 import numpy as np
 
 from cohortd.columns import Array
+from cohortd_server.selection import limits
 
 CONFIDENCE = 0.95
 _Z = 1.6449  # the normal quantile of CONFIDENCE
 _EXACT_UP_TO = 2_000
+_LOWEST_RATE = 0.1
 
 
 def for_dropout(count: int, dropout: float) -> int:
@@ -17,8 +19,12 @@ def for_dropout(count: int, dropout: float) -> int:
 
 
 def most_useful(count: int, completion_rate: float) -> int:
-    """How long a reserve to ask a strategy for, before the reserve's own completion rates are known."""
-    return min(for_dropout(count, 1 - max(completion_rate, 0.1) / 2) + 10, 4 * count + 20)
+    """How long a reserve to ask a strategy for, before the reserve's own completion rates are known.
+
+    It is enough if they complete half as often as the job's clients do, but never plans for under one in ten.
+    """
+    invited = (count + 2 * math.sqrt(count) + 2) / max(completion_rate / 2, _LOWEST_RATE)
+    return min(math.ceil(invited) - count, limits.COHORT)
 
 
 def for_confidence(needed: int, primaries: Array, reserve: Array) -> int:
@@ -33,6 +39,6 @@ def for_confidence(needed: int, primaries: Array, reserve: Array) -> int:
     short = np.ones(1)  # the chance of exactly 0, 1, ... needed - 1 results
     for invited, rate in enumerate(rates, 1):
         short = np.convolve(short, (1 - rate, rate))[:needed]
-        if invited >= len(primaries) and short.sum() <= 1 - CONFIDENCE:
-            return invited - len(primaries)
+        if short.sum() <= 1 - CONFIDENCE:
+            return max(0, invited - len(primaries))
     return len(reserve)

@@ -20,7 +20,9 @@ class DataWeighted(Strategy):
 
     def choose(self, pool: Pool, count: int, spare: int) -> Choice:
         sizes = pool.num_samples()
-        sizes = fill_with_median(pool.required("num_samples") if np.isnan(sizes).all() else sizes)
+        if np.isnan(sizes).all() and np.isnan((everyone := Pool(pool.context)).num_samples()).all():
+            everyone.required("num_samples")
+        sizes = fill_with_median(sizes, default=1)
         order = pool.random(len(pool))
         chances = systematic.capped_probabilities(sizes[order], count)
         drawn = systematic.draw(chances, count, pool.rng())

@@ -5,28 +5,28 @@ from cohortd_server.selection.pool import Pool
 from cohortd_server.selection.strategies.base import Choice, Strategy
 
 
-def participation(pool: Pool) -> tuple[Array, int]:
-    """Each client's level of participation, and the level of those never selected.
+class Participation:
+    """Each client's level of participation, and the `entry` level of those never selected.
 
     Nothing is stored of a client until it is selected, so a newcomer looks like one still waiting for its
     first turn. `floor`, the least level that the last round left, tells them apart: while anyone waits it
     stays one below the others, and once all have had their turn it is level with the least-used.
     """
-    stored = pool.history("level")
-    below_least = int((stored - np.uint32(1)).min())  # 0, for never selected, wraps to the top
-    if below_least == 2**32 - 1:
-        return np.zeros(len(pool), np.float32), 0
-    entry = min(max(pool.memory.get("floor", 0), below_least), below_least + 1)
-    levels = stored.astype(np.float32)
-    if entry and not stored.all():
-        levels += (stored == 0) * np.float32(entry)
-    return levels, entry
 
+    def __init__(self, pool: Pool) -> None:
+        stored = pool.history("level")
+        below_least = int((stored - np.uint32(1)).min())  # 0, for never selected, wraps to the top
+        self._all_new = below_least == 2**32 - 1
+        floor: int = pool.memory.get("floor", 0)
+        self.entry = floor if self._all_new else min(max(floor, below_least), below_least + 1)
+        self.levels: Array = stored.astype(np.float32)
+        if self.entry and not stored.all():
+            self.levels += (stored == 0) * np.float32(self.entry)
 
-def charged(levels: Array, primary: Array) -> dict[str, int]:
-    """The memory that `participation` needs next round. Alters `levels`."""
-    levels[primary] += 1
-    return {"floor": int(levels.min())}
+    def charge(self, primary: Array) -> dict[str, int]:
+        """The memory for the next round. Newcomers alone say nothing of the others, so they move no floor."""
+        self.levels[primary] += 1
+        return {"floor": self.entry if self._all_new else int(self.levels.min())}
 
 
 class Fair(Strategy):
@@ -35,6 +35,8 @@ class Fair(Strategy):
     name = "fair"
 
     def choose(self, pool: Pool, count: int, spare: int) -> Choice:
-        levels, entry = participation(pool)
-        ranking = pool.top(-levels, count + spare)
-        return Choice.from_ranking(ranking, count, entry_level=entry, memory=charged(levels, ranking[:count]))
+        used = Participation(pool)
+        ranking = pool.top(-used.levels, count + spare)
+        return Choice.from_ranking(
+            ranking, count, entry_level=used.entry, memory=used.charge(ranking[:count])
+        )

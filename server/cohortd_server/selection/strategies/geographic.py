@@ -26,9 +26,14 @@ class Geographic(Strategy):
     cell_degrees: float = Field(10.0, ge=0.001, le=360, description="Side of a grid cell.")
 
     def choose(self, pool: Pool, count: int, spare: int) -> Choice:
-        rng = pool.rng()
+        rng, regions = pool.rng(), self._regions(pool)
+        if (regions == NO_NAME).all() and (self._regions(Pool(pool.context)) == NO_NAME).all():
+            raise InvalidRequest(
+                "strategy 'geographic' needs the column region, or latitude and longitude: "
+                "send them with the candidates, or register them"
+            )
         # Regions in an order drawn for this round, and each region's clients side by side in random order.
-        regions = scramble(self._regions(pool) ^ rng.integers(2**64, dtype=np.uint64))
+        regions = scramble(regions ^ rng.integers(2**64, dtype=np.uint64))
         names, sizes = np.unique(regions, return_counts=True)
         order = pool.random(len(pool))
         codes = np.searchsorted(names, regions).astype(np.min_scalar_type(len(names)))
@@ -51,9 +56,4 @@ class Geographic(Strategy):
         row, column = (np.floor(pool.numbers(name) / self.cell_degrees) for name in ("latitude", "longitude"))
         cells = row.astype(np.float64) * 2**20 + column + 2**52
         located = unnamed & ~np.isnan(cells)
-        if unnamed.all() and not located.any():
-            raise InvalidRequest(
-                "strategy 'geographic' needs the column region, or latitude and longitude: "
-                "send them with the candidates, or register them"
-            )
         return np.where(located, np.nan_to_num(cells).astype(np.uint64), regions)

@@ -1,8 +1,8 @@
 from pydantic import Field
 
 from cohortd_server.selection.pool import Pool
-from cohortd_server.selection.strategies import fair
 from cohortd_server.selection.strategies.base import Choice
+from cohortd_server.selection.strategies.fair import Participation
 from cohortd_server.selection.strategies.reliable import Reliable
 from cohortd_server.selection.strategies.resource_aware import ResourceAware
 from cohortd_server.selection.strategies.ucb import Ucb
@@ -20,12 +20,12 @@ class Hybrid(Ucb, ResourceAware, Reliable):
     fairness_factor: int = Field(2, ge=1, le=1000, description="Clients kept by fairness, per place.")
 
     def choose(self, pool: Pool, count: int, spare: int) -> Choice:
-        drawn = pool.weighted(
-            ResourceAware.score(self, pool), max(self.resource_factor * count, count + spare)
-        )
-        resourced = pool.subset(drawn)
-        levels, entry = fair.participation(resourced)
-        least_used = resourced.top(-levels, self.fairness_factor * count)
+        first_stage = self.resource_factor * count
+        drawn = pool.weighted(ResourceAware.score(self, pool), max(first_stage, count + spare))
+        resourced = pool.subset(drawn[:first_stage])  # any more were drawn only as backups
+        used = Participation(resourced)
+        least_used = resourced.top(-used.levels, self.fairness_factor * count)
         primary = least_used[self.rank(resourced.subset(least_used), count, 0)]
-        reserve = resourced.top(resourced.reliability(), spare, resourced.others(primary))
-        return Choice(drawn[primary], drawn[reserve], entry_level=entry, memory=fair.charged(levels, primary))
+        all_drawn = resourced if len(drawn) <= first_stage else pool.subset(drawn)
+        reserve = all_drawn.top(all_drawn.reliability(), spare, all_drawn.others(primary))
+        return Choice(drawn[primary], drawn[reserve], entry_level=used.entry, memory=used.charge(primary))
