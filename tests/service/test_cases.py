@@ -13,7 +13,9 @@ from tests.support import contents, eventually
 
 def test_filters_leave_four_of_five(new_job):
     candidates = Candidates(
-        ["a", "b", "c", "d", "flat", "away"], battery_level=[1, 1, 1, 1, 0.1, 1], available=[True] * 5 + [False]
+        ["a", "b", "c", "d", "flat", "away"],
+        battery_level=[1, 1, 1, 1, 0.1, 1],
+        available=[True] * 5 + [False],
     )
     cohort = new_job().select(candidates, 5, min_count=3, filters=Filters(min_battery=0.2))
     assert (sorted(cohort.primary), cohort.shortfall) == (["a", "b", "c", "d"], 1)
