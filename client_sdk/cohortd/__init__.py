@@ -1,8 +1,9 @@
 """The Python SDK of cohortd, which tells federated-learning coordinators which clients to train on."""
 
-from cohortd.answers import ClientStats, Cohort, Receipt
+from cohortd.answers import ClientStats, Cohort, Explanation, Receipt
 from cohortd.client import AsyncClient, AsyncJob, Client, Job
 from cohortd.columns import ClientId, Network, Outcome
+from cohortd.constraints import Bandwidth, Constraints, Filters, Groups, Where
 from cohortd.errors import (
     CohortdError,
     InvalidRequest,
@@ -16,7 +17,8 @@ from cohortd.errors import (
     Unavailable,
     Unsupported,
 )
-from cohortd.inputs import Bandwidth, Candidates, Filters, Results
+from cohortd.inputs import Candidates, Results
+from cohortd.inspection import Forgotten, JobInfo, Member, Page, RoundInfo, Status, StrategyInfo
 from cohortd.transport import Tls
 
 __version__ = "0.1.0"
@@ -31,21 +33,32 @@ __all__ = [
     "ClientStats",
     "Cohort",
     "CohortdError",
+    "Constraints",
+    "Explanation",
     "Filters",
+    "Forgotten",
+    "Groups",
     "InvalidRequest",
     "Job",
+    "JobInfo",
     "LimitExceeded",
+    "Member",
     "Network",
     "NotEnoughClients",
     "NotFound",
     "Outcome",
+    "Page",
     "PermissionDenied",
     "Receipt",
     "RequestIdReused",
     "Results",
     "RoundClosed",
+    "RoundInfo",
+    "Status",
+    "StrategyInfo",
     "Tls",
     "Unauthenticated",
     "Unavailable",
     "Unsupported",
+    "Where",
 ]

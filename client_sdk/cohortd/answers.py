@@ -6,11 +6,34 @@ from cohortd.columns import ClientId
 
 
 @dataclass(frozen=True, kw_only=True)
+class Explanation:
+    """Why a client was or was not picked in a round."""
+
+    verdict: str
+    """One of "primary", "backup", "excluded", "not_chosen", "not_a_candidate" and "not_recorded"."""
+    summary: str
+    """All the other fields, in a sentence or two."""
+    rule: str | None = None
+    """If excluded: the first rule that it failed, with its `value` and the rule's `threshold`."""
+    value: str | None = None
+    threshold: str | None = None
+    rank: int | None = None
+    """Under a strategy that scores clients: 1 + how many of the `eligible` scored higher."""
+    score: float | None = None
+    eligible: int
+    selected: int
+    """How often the job has selected it so far; last in its round `last_round`, at that Unix time."""
+    last_round: int | None = None
+    last_selected_at: float | None = None
+    round_id: str
+
+
+@dataclass(frozen=True, kw_only=True)
 class Cohort:
     """One round's clients. Train on `primary`; use `backup`, in order, to replace dropouts."""
 
     round_id: str
-    """Empty for a dry run."""
+    """Empty if no round was started: a dry run, a fallback, or a top-up with nothing to add."""
     round_number: int
     """How many rounds this server has started, this one included."""
     primary: list[ClientId]
@@ -21,32 +44,44 @@ class Cohort:
     """Why candidates were not eligible. Each is counted under the first rule that it failed."""
     inclusion_probability: list[float] | None = None
     """Beside `primary`: the chance that each had of being a primary. None unless it is exact."""
+    weights: list[float] | None = None
+    """Beside `primary`, where probabilities are exact. The sum of weight x update is an unbiased estimate of
+    the mean update over all eligible clients, weighted by `num_samples` if that is known."""
     conflict_risk: list[float] = field(default_factory=list)
     """Beside `primary`: the predicted chance that each is busy with another server."""
     bandwidth: list[float] | None = None
     """Beside `primary`: the Hz given to each, if the request had a budget."""
     unfunded: list[ClientId] = field(default_factory=list)
     """Chosen, but the bandwidth ran out. They are neither leased nor counted."""
+    explanations: list[Explanation] = field(default_factory=list)
+    """Beside the request's `explain`."""
     warnings: list[str] = field(default_factory=list)
+    fallback: bool = False
+    """Whether the service gave no answer, so that this was drawn locally and holds no leases."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class Receipt:
     """What a report did, and where its round stands."""
 
-    accepted: int
+    accepted: int = 0
     """Results that counted, late ones included."""
-    duplicates: int
+    duplicates: int = 0
     """Results that had been counted before."""
-    late: int
+    late: int = 0
     """Accepted results that came after the round had ended."""
-    refused: list[ClientId]
+    refused: list[ClientId] = field(default_factory=list)
     """Clients that were not in the cohort."""
-    completed: int
+    completed: int = 0
     """Successes in the round so far."""
-    quorum_met: bool
-    closed: bool
-    warnings: list[str]
+    quorum_met: bool = False
+    closed: bool = False
+    staleness: int = 0
+    """Of each of these results: how far `model_version` has moved since the selection, if both calls gave
+    one, else how many rounds this server has started since."""
+    warnings: list[str] = field(default_factory=list)
+    fallback: bool = False
+    """Whether the results were dropped, because of an outage."""
 
 
 @dataclass(slots=True)

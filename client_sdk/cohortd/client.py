@@ -2,11 +2,14 @@
 
 import functools
 from collections.abc import Callable, Coroutine, Mapping, Sequence
-from typing import Any, Concatenate, Generic, ParamSpec, Self, TypeVar
+from typing import Any, Concatenate, Generic, Literal, ParamSpec, Self, TypeVar
 
-from cohortd.inputs import Filters
+from cohortd.constraints import Constraints, Filters
+from cohortd.errors import Unavailable
+from cohortd.fallback import WithFallback
 from cohortd.job_calls import JobCalls
 from cohortd.renewal import Renewer
+from cohortd.service_calls import ServiceCalls
 from cohortd.transport import AsyncTransport, Call, Replicas, Tls, Transport
 
 P = ParamSpec("P")
@@ -16,22 +19,36 @@ J = TypeVar("J", bound=JobCalls)
 DEFAULT_TARGET = "127.0.0.1:50051"
 
 
-def _blocking(build: Callable[Concatenate[Any, P], Call[T]]) -> Callable[Concatenate[Any, P], T]:
+def _blocking(
+    build: Callable[Concatenate[Any, P], Call[T] | WithFallback[T]],
+) -> Callable[Concatenate[Any, P], T]:
     @functools.wraps(build)
     def method(self: Any, /, *args: P.args, **kwargs: P.kwargs) -> T:
         transport: Transport = self._transport
-        return transport.run(build(self, *args, **kwargs))
+        plan = build(self, *args, **kwargs)
+        if isinstance(plan, Call):
+            return transport.run(plan)
+        try:
+            return transport.run(plan.call) if plan.call else plan.otherwise(None)
+        except Unavailable as outage:
+            return plan.otherwise(outage)
 
     return method
 
 
 def _awaitable(
-    build: Callable[Concatenate[Any, P], Call[T]],
+    build: Callable[Concatenate[Any, P], Call[T] | WithFallback[T]],
 ) -> Callable[Concatenate[Any, P], Coroutine[Any, Any, T]]:
     @functools.wraps(build)
     async def method(self: Any, /, *args: P.args, **kwargs: P.kwargs) -> T:
         transport: AsyncTransport = self._transport
-        return await transport.run(build(self, *args, **kwargs))
+        plan = build(self, *args, **kwargs)
+        if isinstance(plan, Call):
+            return await transport.run(plan)
+        try:
+            return await transport.run(plan.call) if plan.call else plan.otherwise(None)
+        except Unavailable as outage:
+            return plan.otherwise(outage)
 
     return method
 
@@ -41,10 +58,15 @@ class Job(JobCalls):
 
     select = _blocking(JobCalls._select)
     report = _blocking(JobCalls._report)
-    renew = _blocking(JobCalls._renew)
     cancel = _blocking(JobCalls._cancel)
+    renew = _blocking(JobCalls._renew)
+    promote = _blocking(JobCalls._promote)
+    round = _blocking(JobCalls._round)
+    explain = _blocking(JobCalls._explain)
     register = _blocking(JobCalls._register)
     stats = _blocking(JobCalls._stats)
+    clients = _blocking(JobCalls._clients)
+    delete = _blocking(JobCalls._delete)
 
 
 class AsyncJob(JobCalls):
@@ -52,13 +74,18 @@ class AsyncJob(JobCalls):
 
     select = _awaitable(JobCalls._select)
     report = _awaitable(JobCalls._report)
-    renew = _awaitable(JobCalls._renew)
     cancel = _awaitable(JobCalls._cancel)
+    renew = _awaitable(JobCalls._renew)
+    promote = _awaitable(JobCalls._promote)
+    round = _awaitable(JobCalls._round)
+    explain = _awaitable(JobCalls._explain)
     register = _awaitable(JobCalls._register)
     stats = _awaitable(JobCalls._stats)
+    clients = _awaitable(JobCalls._clients)
+    delete = _awaitable(JobCalls._delete)
 
 
-class _Client(Generic[J]):
+class _Client(ServiceCalls, Generic[J]):
     _job_class: type[J]
     _transport_class: type[Transport | AsyncTransport]
 
@@ -68,11 +95,12 @@ class _Client(Generic[J]):
         *,
         timeout: float = 30.0,
         token: str | None = None,
-        tls: Tls | None = None,
+        tls: Tls | Literal[False] | None = None,
     ) -> None:
         """`target` is HOST:PORT, or several in order of preference.
 
         A call is tried again, on each replica in turn, for `timeout` seconds, and then raises `Unavailable`.
+        Beyond loopback a `token` needs `tls`, or `tls=False` if something else encrypts the traffic.
         """
         replicas = Replicas(target, timeout, token, tls)
         self._transport: Any = self._transport_class(replicas)
@@ -87,15 +115,19 @@ class _Client(Generic[J]):
         strategy: str | None = None,
         params: Mapping[str, Any] | None = None,
         filters: Filters | None = None,
+        constraints: Constraints | None = None,
+        fallback: bool = False,
     ) -> J:
         """A handle for one coordinator of a job. Nothing is sent until it is used.
 
         Jobs that can contend for the same clients must name the same `population`. Give each coordinator of
         a job its own `server`. Without a `strategy`, the service's default is used.
+
+        With `fallback`, a selection that gets no answer is drawn uniformly here, without leases, and a report
+        that gets none is dropped. Both say so in their `fallback` field.
         """
-        return self._job_class(
-            self._transport, self._renewer, name, population, server, strategy, params, filters
-        )
+        settings = name, population, server, strategy, dict(params or {}), filters, constraints, fallback
+        return self._job_class(self._transport, self._renewer, *settings)
 
 
 class Client(_Client[Job]):
@@ -103,6 +135,13 @@ class Client(_Client[Job]):
 
     _job_class = Job
     _transport_class = Transport
+
+    status = _blocking(ServiceCalls._status)
+    strategies = _blocking(ServiceCalls._strategies)
+    populations = _blocking(ServiceCalls._populations)
+    jobs = _blocking(ServiceCalls._jobs)
+    rounds = _blocking(ServiceCalls._rounds)
+    forget = _blocking(ServiceCalls._forget)
 
     def close(self) -> None:
         """Stop renewing leases. Open rounds stay open until they run out: their clients may be training."""
@@ -121,6 +160,13 @@ class AsyncClient(_Client[AsyncJob]):
 
     _job_class = AsyncJob
     _transport_class = AsyncTransport
+
+    status = _awaitable(ServiceCalls._status)
+    strategies = _awaitable(ServiceCalls._strategies)
+    populations = _awaitable(ServiceCalls._populations)
+    jobs = _awaitable(ServiceCalls._jobs)
+    rounds = _awaitable(ServiceCalls._rounds)
+    forget = _awaitable(ServiceCalls._forget)
 
     async def close(self) -> None:
         self._renewer.close()

@@ -67,6 +67,9 @@ CANDIDATE_COLUMNS = {
     "bandwidth_demand": Column("number"),
 }
 
+ATTRIBUTE = Column("name")
+"""A column of the user's own."""
+
 RESULT_COLUMNS = {
     "outcome": Column("outcome", high=max(Outcome)),
     "duration_seconds": Column("number"),
@@ -113,8 +116,8 @@ def _parse_outcome(value: object) -> Outcome:
     return Outcome[name]
 
 
-def pack_names(field: str, values: Sequence[Any] | Array, *, optional: bool = False) -> Names:
-    """Integers travel as uint64 and anything else as text. If `optional`, None is the empty text."""
+def pack_names(field: str, values: Sequence[Any] | Array, *, labels: bool = False) -> Names:
+    """Integers travel as uint64, and the rest as text. Only `labels` may hold values of other types."""
     if isinstance(values, np.ndarray):
         if values.ndim == 1 and values.dtype.kind == "u":
             return np.ascontiguousarray(values, dtype="<u8")
@@ -126,7 +129,8 @@ def pack_names(field: str, values: Sequence[Any] | Array, *, optional: bool = Fa
             return np.frombuffer(array.array("Q", values), dtype="<u8")
         text = "\0".join(values)
     except (TypeError, OverflowError):
-        text = "\0".join(_as_text(field, at, value, optional) for at, value in enumerate(values))
+        texts = map(label_text, values) if labels else (_id_text(field, *item) for item in enumerate(values))
+        text = "\0".join(texts)
     try:
         packed = text.encode() + b"\0"
     except UnicodeEncodeError as error:
@@ -137,11 +141,23 @@ def pack_names(field: str, values: Sequence[Any] | Array, *, optional: bool = Fa
     return packed
 
 
-def _as_text(field: str, at: int, value: object, optional: bool) -> str:
+def pack_labels(field: str, values: Sequence[Any] | Array) -> Names:
+    return pack_names(field, values, labels=True)
+
+
+def label_text(value: Any) -> str:
+    """Equal values get one text: 4.0 is "4", True is "1", and an unknown value is empty."""
+    if is_missing(value):
+        return ""
+    whole = isinstance(value, int | np.bool_) or (
+        isinstance(value, float | np.floating) and float(value).is_integer()
+    )
+    return str(int(value) if whole else value)
+
+
+def _id_text(field: str, at: int, value: object) -> str:
     if isinstance(value, str) or (isinstance(value, int | np.integer) and 0 <= int(value) < 2**64):
         return str(value)
-    if optional and is_missing(value):
-        return ""
     raise InvalidRequest(f"{field}[{at}] is {value!r}: give a string or an integer from 0 to 2**64 - 1")
 
 
@@ -181,7 +197,7 @@ def check_length(name: str, length: int, size: int) -> None:
 def _pack(name: str, column: Column, values: Sequence[Any] | Array) -> Names:
     match column.kind:
         case "name":
-            return pack_names(name, values, optional=True)
+            return pack_labels(name, values)
         case "flag":
             return _flags(values)
         case "network" | "outcome":

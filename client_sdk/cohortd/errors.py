@@ -1,7 +1,7 @@
 """Errors, shared by the SDK and the service. The class name travels as the error's `kind`."""
 
 from collections.abc import Mapping
-from typing import ClassVar
+from typing import ClassVar, Self
 
 
 class CohortdError(Exception):
@@ -24,13 +24,19 @@ class RequestIdReused(InvalidRequest):
 
 
 class NotEnoughClients(CohortdError):
-    """Fewer than `min_count` clients were eligible. Nobody was leased or counted."""
+    """Fewer than `min_count` clients were eligible, or a constraint cannot be met. Nothing changed."""
 
     status = "FAILED_PRECONDITION"
 
     def __init__(self, message: str, excluded: Mapping[str, int] | None = None) -> None:
         super().__init__(message)
         self.excluded = dict(excluded or {})
+
+    @classmethod
+    def counted(cls, eligible: int, needed: int, excluded: Mapping[str, int], where: str = "") -> Self:
+        counts = sorted(excluded.items(), key=lambda item: -item[1])
+        reasons = ", ".join(f"{number} {reason.replace('_', ' ')}" for reason, number in counts)
+        return cls(f"{eligible} of {needed} needed{where}: {reasons or 'too few candidates'}", excluded)
 
 
 class NotFound(CohortdError):

@@ -1,18 +1,18 @@
-"""What a coordinator sends: candidates, results, and the options that narrow a selection."""
+"""What a coordinator sends: candidates and results."""
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, ClassVar, Self
 
 import numpy as np
 
 from cohortd.columns import (
+    ATTRIBUTE,
     CANDIDATE_COLUMNS,
     RESULT_COLUMNS,
     Array,
     ClientId,
     Column,
-    Network,
+    Names,
     as_sequence,
     pack_columns,
     pack_names,
@@ -27,6 +27,7 @@ class _Columns:
         self.ids = as_sequence("ids", ids)
         self.packed_ids = pack_names("ids", self.ids)
         self.columns = pack_columns(columns, self._known, len(self.ids))
+        self.attributes: dict[str, Names] = {}
 
     @classmethod
     def from_records(cls, records: Iterable[Mapping[str, Any]]) -> Self:
@@ -36,8 +37,14 @@ class _Columns:
             if "id" not in row:
                 raise InvalidRequest(f"record {at} has the keys {list(row)}: add 'id'")
         names = {name for row in rows for name in row} - {"id"}
-        blanks = {"outcome": "completed"}
-        columns = {name: [row.get(name, blanks.get(name)) for row in rows] for name in sorted(names)}
+        blanks = {"outcome": "completed", "attributes": {}}
+        columns: dict[str, Any] = {
+            name: [row.get(name, blanks.get(name)) for row in rows] for name in sorted(names)
+        }
+        if own := columns.get("attributes"):
+            columns["attributes"] = {
+                name: [row.get(name) for row in own] for name in sorted(set().union(*own))
+            }
         return cls([row["id"] for row in rows], **columns)
 
     def ids_at(self, positions: Sequence[int] | Array) -> list[ClientId]:
@@ -60,9 +67,17 @@ class Candidates(_Columns):
     `charging`, `network` ("wifi", "ethernet", "cellular"), `cpu_usage` (0 to 1), `num_samples`,
     `latency_seconds` (expected for this round), `loss`, `label_counts` (clients x classes), `latitude`,
     `longitude`, `region`, `channel_quality` (signal-to-noise ratio, not in dB) and `bandwidth_demand` (Hz).
+    `attributes` holds columns of your own, such as {"os": [...]}, for constraints to refer to.
     """
 
     _known = CANDIDATE_COLUMNS
+
+    def __init__(
+        self, ids: Iterable[ClientId], *, attributes: Mapping[str, Any] | None = None, **columns: Any
+    ) -> None:
+        super().__init__(ids, **columns)
+        if attributes:
+            self.attributes = pack_columns(attributes, dict.fromkeys(attributes, ATTRIBUTE), len(self.ids))
 
 
 class Results(_Columns):
@@ -81,30 +96,3 @@ def as_candidates(candidates: Candidates | Iterable[ClientId] | Array) -> Candid
 
 def as_results(results: Results | Iterable[ClientId] | Array) -> Results:
     return results if isinstance(results, Results) else Results(results)
-
-
-@dataclass(frozen=True, kw_only=True)
-class Filters:
-    """Hard limits on who is eligible. A client whose value is unknown passes, unless `exclude_unknown`."""
-
-    min_battery: float | None = None
-    require_charging: bool = False
-    networks: Collection[str | Network] = ()
-    max_cpu_usage: float | None = None
-    min_samples: float | None = None
-    max_latency_seconds: float | None = None
-    max_conflict_risk: float | None = None
-    exclude_unknown: bool = False
-
-
-@dataclass(frozen=True)
-class Bandwidth:
-    """A radio budget, given to the chosen clients best channel first.
-
-    A client needs its `bandwidth_demand`, or else what uploads `model_bits` within `deadline_seconds` at
-    the Shannon rate of its `channel_quality`.
-    """
-
-    total_hz: float
-    model_bits: float | None = None
-    deadline_seconds: float | None = None

@@ -3,29 +3,36 @@
 import dataclasses
 import math
 import secrets
-from collections.abc import Iterable
-from typing import Any
+import typing
+from collections.abc import Callable, Collection, Iterable
+from functools import cache
+from typing import Any, TypeVar
 
 from cohortd import wire
-from cohortd.answers import ClientStats, Cohort, Receipt
-from cohortd.columns import ClientId, parse_network
+from cohortd.answers import ClientStats, Cohort, Explanation, Receipt
+from cohortd.columns import ClientId, as_sequence, label_text, pack_labels, pack_names
+from cohortd.constraints import Constraints, Filters, Where
 from cohortd.errors import InvalidRequest
-from cohortd.inputs import Candidates, Filters, Results
+from cohortd.inputs import Candidates, Results
+from cohortd.transport import Call
 from cohortd.v1 import clients_pb2, selection_pb2
 
-
-def new_request_id() -> str:
-    return secrets.token_hex(16)
+T = TypeVar("T")
 
 
-def encode(message: Any, **fields: Any) -> bytes:
-    """A request of the class `message`. Candidates and Results go straight from their arrays."""
+def call(method: str, finish: Callable[[Any], T], **fields: Any) -> Call[T]:
+    """A call of `method`, whose response goes to `finish`. It gets a request id if it takes one."""
+    request, response = wire.message_classes(method)
+    if "request_id" in request.DESCRIPTOR.fields_by_name:
+        fields["request_id"] = fields.get("request_id") or secrets.token_hex(16)
+    return Call(method, _encode(request, fields), lambda answer: finish(response.FromString(answer)))
+
+
+def _encode(message: Any, fields: dict[str, Any]) -> bytes:
     parts: wire.Parts = []
     for name, value in fields.items():
         if isinstance(value, Candidates | Results):
-            body = clients_pb2.Candidates if isinstance(value, Candidates) else clients_pb2.Results
-            columns = wire.encode_columns(body, {"ids": value.packed_ids, **value.columns})
-            parts += wire.delimited(message.DESCRIPTOR.fields_by_name[name].number, columns)
+            parts += wire.delimited(message.DESCRIPTOR.fields_by_name[name].number, _encode_clients(value))
             fields[name] = None
     try:
         head = message(**fields).SerializeToString()
@@ -34,18 +41,82 @@ def encode(message: Any, **fields: Any) -> bytes:
             try:
                 message(**{name: value})
             except (TypeError, ValueError) as error:
-                raise InvalidRequest(f"{name} is {value!r}: {error}") from None
+                raise InvalidRequest(f"{name} is {value!r:.200}: {error}") from None
         raise
     return b"".join((head, *parts))
 
 
+def _encode_clients(clients: Candidates | Results) -> wire.Parts:
+    message = clients_pb2.Candidates if isinstance(clients, Candidates) else clients_pb2.Results
+    parts = wire.encode_columns(message, {"ids": clients.packed_ids, **clients.columns})
+    for name, values in clients.attributes.items():
+        attribute = wire.encode_columns(clients_pb2.Attribute, {"values": values})
+        attribute.insert(0, clients_pb2.Attribute(name=name).SerializeToString())
+        parts += wire.delimited(clients_pb2.Candidates.ATTRIBUTES_FIELD_NUMBER, attribute)
+    return parts
+
+
+def ids(field: str, values: Iterable[Any], pack: Callable[..., Any] = pack_names) -> clients_pb2.Ids:
+    return clients_pb2.Ids.FromString(b"".join(wire.encode_names(pack(field, as_sequence(field, values)))))
+
+
+def id_text(client: ClientId) -> str:
+    pack_names("id", [client])
+    return str(client)
+
+
 def filters_fields(filters: Filters) -> dict[str, Any]:
-    networks = [filters.networks] if isinstance(filters.networks, str | int) else filters.networks
-    return vars(filters) | {"networks": [int(parse_network(network)) for network in networks]}
+    return vars(filters) | {"networks": list(map(int, filters.allowed_networks()))}
 
 
-def read_cohort(answer: bytes, sent: Candidates) -> Cohort:
-    response = selection_pb2.SelectClientsResponse.FromString(answer)
+def constraints_fields(constraints: Constraints) -> dict[str, Any]:
+    fields = vars(constraints) | {
+        name: ids(f"constraints.{name}", getattr(constraints, name))
+        for name in ("required", "preferred", "blocked")
+    }
+    conditions = [constraints.where] if isinstance(constraints.where, Where) else constraints.where
+    fields["where"] = list(map(_where_fields, conditions))
+    if groups := constraints.groups:
+        fields["groups"] = vars(groups) | {
+            name: {label_text(label): bound for label, bound in (getattr(groups, name) or {}).items()}
+            for name in ("at_least_in", "at_most_in")
+        }
+    return fields
+
+
+def _where_fields(where: Where) -> dict[str, Any]:
+    fields: dict[str, Any] = {"attribute": where.attribute}
+    for name in ("one_of", "none_of"):
+        if (values := getattr(where, name)) is not None:
+            single = isinstance(values, str) or not isinstance(values, Collection)
+            fields[name] = ids(f"where.{name}", [values] if single else values, pack_labels)
+    for name in ("at_least", "at_most"):
+        bound = getattr(where, name)
+        fields[f"version_{name}" if isinstance(bound, str) else name] = bound
+    return fields
+
+
+@cache
+def _field_types(kind: Any) -> dict[str, Any]:
+    return typing.get_type_hints(kind)
+
+
+def read(kind: Callable[..., T], message: Any) -> T:
+    """A dataclass from the message with the same fields."""
+    values = {}
+    for name, hint in _field_types(kind).items():
+        value, origin, arguments = getattr(message, name), typing.get_origin(hint), typing.get_args(hint)
+        if origin is list:
+            value = [read(arguments[0], item) for item in value] if arguments[0] is not str else value[:]
+        elif origin is dict:
+            value = dict(value)
+        elif type(None) in arguments and not message.HasField(name):
+            value = None
+        values[name] = value
+    return kind(**values)
+
+
+def read_cohort(response: selection_pb2.SelectClientsResponse, sent: Candidates) -> Cohort:
     return Cohort(
         round_id=response.round_id,
         round_number=response.round_number,
@@ -54,15 +125,16 @@ def read_cohort(answer: bytes, sent: Candidates) -> Cohort:
         shortfall=response.shortfall,
         excluded=dict(response.excluded),
         inclusion_probability=response.inclusion_probability[:] or None,
+        weights=response.weights[:] or None,
         conflict_risk=response.conflict_risk[:],
         bandwidth=response.bandwidth_hz[:] or None,
         unfunded=sent.ids_at(response.unfunded.positions[:]),
+        explanations=[read(Explanation, explanation) for explanation in response.explanations],
         warnings=response.warnings[:],
     )
 
 
-def read_receipt(answer: bytes, sent: Results) -> Receipt:
-    response = selection_pb2.ReportResultsResponse.FromString(answer)
+def read_receipt(response: selection_pb2.ReportResultsResponse, sent: Results) -> Receipt:
     return Receipt(
         accepted=response.accepted,
         duplicates=response.duplicates,
@@ -71,11 +143,12 @@ def read_receipt(answer: bytes, sent: Results) -> Receipt:
         completed=response.completed,
         quorum_met=response.quorum_met,
         closed=response.closed,
+        staleness=response.staleness,
         warnings=response.warnings[:],
     )
 
 
-def read_stats(stats: clients_pb2.ClientStats, ids: Iterable[ClientId]) -> list[ClientStats]:
+def read_stats(stats: clients_pb2.ClientStats, clients: Iterable[ClientId]) -> list[ClientStats]:
     columns: list[Iterable[Any]] = []
     for field in dataclasses.fields(ClientStats)[1:]:
         values = getattr(stats, field.name)[:]
@@ -83,8 +156,4 @@ def read_stats(stats: clients_pb2.ClientStats, ids: Iterable[ClientId]) -> list[
             kind = int if field.name == "last_round" else float
             values = [None if math.isnan(value) else kind(value) for value in values]
         columns.append(values)
-    return list(map(ClientStats, ids, *columns))
-
-
-def ids_fields(clients: Candidates) -> clients_pb2.Ids:
-    return clients_pb2.Ids.FromString(b"".join(wire.encode_names(clients.packed_ids)))
+    return list(map(ClientStats, clients, *columns))

@@ -7,9 +7,8 @@ import time
 from dataclasses import dataclass
 
 from cohortd.errors import CohortdError, NotFound, RoundClosed
-from cohortd.messages import encode, new_request_id
-from cohortd.transport import Call, Replicas, Transport
-from cohortd.v1 import selection_pb2
+from cohortd.messages import call
+from cohortd.transport import Replicas, Transport
 
 _log = logging.getLogger("cohortd")
 
@@ -62,15 +61,11 @@ class Renewer:
     def _run(self, transport: Transport) -> None:
         while due := self._wait():
             for (population, round_id), lease in due:
-                request = encode(
-                    selection_pb2.RenewRoundRequest,
-                    request_id=new_request_id(),
-                    population=population,
-                    round_id=round_id,
-                )
+                renewal = call("RenewRound", bool, population=population, round_id=round_id)
+                renewal.timeout = min(lease.interval, 5.0)
                 started = time.monotonic()
                 try:
-                    transport.run(Call("RenewRound", request, bytes, min(lease.interval, 5.0)))
+                    transport.run(renewal)
                     lease.due = started + lease.interval
                 except (RoundClosed, NotFound) as error:
                     if self.drop(population, round_id):

@@ -5,13 +5,15 @@ large parts of a message are written here, and read as views, while protobuf its
 """
 
 from collections.abc import Iterator, Mapping
+from functools import cache
 from typing import Any
 
 import numpy as np
 from google.protobuf.message import DecodeError
+from google.protobuf.message_factory import GetMessageClass
 
 from cohortd.columns import Array, Names
-from cohortd.v1 import clients_pb2
+from cohortd.v1 import clients_pb2, selection_pb2
 
 Parts = list[bytes | memoryview]
 """An encoded message, in pieces that are joined once, at the end."""
@@ -19,6 +21,13 @@ Parts = list[bytes | memoryview]
 _VARINT, _FIXED64, _DELIMITED, _FIXED32 = 0, 1, 2, 5
 
 MAX_MESSAGE_BYTES = 512 << 20
+
+
+@cache
+def message_classes(method: str) -> tuple[Any, Any]:
+    """The request and response classes of a method of the service."""
+    described = selection_pb2.DESCRIPTOR.services_by_name["SelectionService"].methods_by_name[method]
+    return GetMessageClass(described.input_type), GetMessageClass(described.output_type)
 
 
 def _varint(value: int) -> bytes:

@@ -70,7 +70,7 @@ class Matrix(_message.Message):
     def __init__(self, width: _Optional[int] = ..., values: _Optional[_Iterable[float]] = ...) -> None: ...
 
 class Candidates(_message.Message):
-    __slots__ = ("ids", "available", "battery_level", "charging", "network", "cpu_usage", "num_samples", "latency_seconds", "loss", "label_counts", "latitude", "longitude", "region", "channel_quality", "bandwidth_demand")
+    __slots__ = ("ids", "available", "battery_level", "charging", "network", "cpu_usage", "num_samples", "latency_seconds", "loss", "label_counts", "latitude", "longitude", "region", "channel_quality", "bandwidth_demand", "attributes")
     IDS_FIELD_NUMBER: _ClassVar[int]
     AVAILABLE_FIELD_NUMBER: _ClassVar[int]
     BATTERY_LEVEL_FIELD_NUMBER: _ClassVar[int]
@@ -86,6 +86,7 @@ class Candidates(_message.Message):
     REGION_FIELD_NUMBER: _ClassVar[int]
     CHANNEL_QUALITY_FIELD_NUMBER: _ClassVar[int]
     BANDWIDTH_DEMAND_FIELD_NUMBER: _ClassVar[int]
+    ATTRIBUTES_FIELD_NUMBER: _ClassVar[int]
     ids: Ids
     available: _containers.RepeatedScalarFieldContainer[Flag]
     battery_level: _containers.RepeatedScalarFieldContainer[float]
@@ -101,7 +102,16 @@ class Candidates(_message.Message):
     region: Ids
     channel_quality: _containers.RepeatedScalarFieldContainer[float]
     bandwidth_demand: _containers.RepeatedScalarFieldContainer[float]
-    def __init__(self, ids: _Optional[_Union[Ids, _Mapping]] = ..., available: _Optional[_Iterable[_Union[Flag, str]]] = ..., battery_level: _Optional[_Iterable[float]] = ..., charging: _Optional[_Iterable[_Union[Flag, str]]] = ..., network: _Optional[_Iterable[_Union[Network, str]]] = ..., cpu_usage: _Optional[_Iterable[float]] = ..., num_samples: _Optional[_Iterable[float]] = ..., latency_seconds: _Optional[_Iterable[float]] = ..., loss: _Optional[_Iterable[float]] = ..., label_counts: _Optional[_Union[Matrix, _Mapping]] = ..., latitude: _Optional[_Iterable[float]] = ..., longitude: _Optional[_Iterable[float]] = ..., region: _Optional[_Union[Ids, _Mapping]] = ..., channel_quality: _Optional[_Iterable[float]] = ..., bandwidth_demand: _Optional[_Iterable[float]] = ...) -> None: ...
+    attributes: _containers.RepeatedCompositeFieldContainer[Attribute]
+    def __init__(self, ids: _Optional[_Union[Ids, _Mapping]] = ..., available: _Optional[_Iterable[_Union[Flag, str]]] = ..., battery_level: _Optional[_Iterable[float]] = ..., charging: _Optional[_Iterable[_Union[Flag, str]]] = ..., network: _Optional[_Iterable[_Union[Network, str]]] = ..., cpu_usage: _Optional[_Iterable[float]] = ..., num_samples: _Optional[_Iterable[float]] = ..., latency_seconds: _Optional[_Iterable[float]] = ..., loss: _Optional[_Iterable[float]] = ..., label_counts: _Optional[_Union[Matrix, _Mapping]] = ..., latitude: _Optional[_Iterable[float]] = ..., longitude: _Optional[_Iterable[float]] = ..., region: _Optional[_Union[Ids, _Mapping]] = ..., channel_quality: _Optional[_Iterable[float]] = ..., bandwidth_demand: _Optional[_Iterable[float]] = ..., attributes: _Optional[_Iterable[_Union[Attribute, _Mapping]]] = ...) -> None: ...
+
+class Attribute(_message.Message):
+    __slots__ = ("name", "values")
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    VALUES_FIELD_NUMBER: _ClassVar[int]
+    name: str
+    values: Ids
+    def __init__(self, name: _Optional[str] = ..., values: _Optional[_Union[Ids, _Mapping]] = ...) -> None: ...
 
 class Results(_message.Message):
     __slots__ = ("ids", "outcome", "duration_seconds", "loss", "num_samples", "reward")

@@ -23,9 +23,11 @@ _sym_db = _symbol_database.Default()
 
 
 from cohortd.v1 import clients_pb2 as cohortd_dot_v1_dot_clients__pb2
+from cohortd.v1 import constraints_pb2 as cohortd_dot_v1_dot_constraints__pb2
+from cohortd.v1 import inspection_pb2 as cohortd_dot_v1_dot_inspection__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1a\x63ohortd/v1/selection.proto\x12\ncohortd.v1\x1a\x18\x63ohortd/v1/clients.proto\"\xa2\x05\n\x14SelectClientsRequest\x12\x12\n\nrequest_id\x18\x01 \x01(\t\x12\x12\n\npopulation\x18\x02 \x01(\t\x12\x0b\n\x03job\x18\x03 \x01(\t\x12\x0e\n\x06server\x18\x04 \x01(\t\x12\x10\n\x08strategy\x18\x05 \x01(\t\x12<\n\x06params\x18\x06 \x03(\x0b\x32,.cohortd.v1.SelectClientsRequest.ParamsEntry\x12*\n\ncandidates\x18\x07 \x01(\x0b\x32\x16.cohortd.v1.Candidates\x12\x0f\n\x05\x63ount\x18\x08 \x01(\x05H\x00\x12\x12\n\x08\x66raction\x18\t \x01(\x01H\x00\x12\x16\n\tmin_count\x18\n \x01(\x05H\x02\x88\x01\x01\x12\x13\n\x06quorum\x18\x0b \x01(\x05H\x03\x88\x01\x01\x12\x16\n\x0c\x62\x61\x63kup_count\x18\x0c \x01(\x05H\x01\x12\x16\n\x0c\x61uto_backups\x18\r \x01(\x08H\x01\x12\x16\n\texclusive\x18\x0e \x01(\x08H\x04\x88\x01\x01\x12\x1a\n\rlease_seconds\x18\x0f \x01(\x01H\x05\x88\x01\x01\x12\x11\n\x04seed\x18\x10 \x01(\x04H\x06\x88\x01\x01\x12\x0f\n\x07\x64ry_run\x18\x11 \x01(\x08\x12\x1b\n\x13supersedes_round_id\x18\x12 \x01(\t\x12$\n\x07\x66ilters\x18\x13 \x01(\x0b\x32\x13.cohortd.v1.Filters\x12(\n\tbandwidth\x18\x14 \x01(\x0b\x32\x15.cohortd.v1.Bandwidth\x1a-\n\x0bParamsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\x42\x06\n\x04sizeB\t\n\x07\x62\x61\x63kupsB\x0c\n\n_min_countB\t\n\x07_quorumB\x0c\n\n_exclusiveB\x10\n\x0e_lease_secondsB\x07\n\x05_seed\"\xd5\x02\n\x07\x46ilters\x12\x18\n\x0bmin_battery\x18\x01 \x01(\x01H\x00\x88\x01\x01\x12\x18\n\x10require_charging\x18\x02 \x01(\x08\x12%\n\x08networks\x18\x03 \x03(\x0e\x32\x13.cohortd.v1.Network\x12\x1a\n\rmax_cpu_usage\x18\x04 \x01(\x01H\x01\x88\x01\x01\x12\x18\n\x0bmin_samples\x18\x05 \x01(\x01H\x02\x88\x01\x01\x12 \n\x13max_latency_seconds\x18\x06 \x01(\x01H\x03\x88\x01\x01\x12\x1e\n\x11max_conflict_risk\x18\x07 \x01(\x01H\x04\x88\x01\x01\x12\x17\n\x0f\x65xclude_unknown\x18\x08 \x01(\x08\x42\x0e\n\x0c_min_batteryB\x10\n\x0e_max_cpu_usageB\x0e\n\x0c_min_samplesB\x16\n\x14_max_latency_secondsB\x14\n\x12_max_conflict_risk\"y\n\tBandwidth\x12\x10\n\x08total_hz\x18\x01 \x01(\x01\x12\x17\n\nmodel_bits\x18\x02 \x01(\x01H\x00\x88\x01\x01\x12\x1d\n\x10\x64\x65\x61\x64line_seconds\x18\x03 \x01(\x01H\x01\x88\x01\x01\x42\r\n\x0b_model_bitsB\x13\n\x11_deadline_seconds\"\x90\x03\n\x15SelectClientsResponse\x12\x10\n\x08round_id\x18\x01 \x01(\t\x12\x14\n\x0cround_number\x18\x02 \x01(\x04\x12\"\n\x07primary\x18\x03 \x01(\x0b\x32\x11.cohortd.v1.Picks\x12!\n\x06\x62\x61\x63kup\x18\x04 \x01(\x0b\x32\x11.cohortd.v1.Picks\x12#\n\x08unfunded\x18\x05 \x01(\x0b\x32\x11.cohortd.v1.Picks\x12\x11\n\tshortfall\x18\x06 \x01(\r\x12\x41\n\x08\x65xcluded\x18\x07 \x03(\x0b\x32/.cohortd.v1.SelectClientsResponse.ExcludedEntry\x12\x1d\n\x15inclusion_probability\x18\x08 \x03(\x01\x12\x15\n\rconflict_risk\x18\t \x03(\x02\x12\x14\n\x0c\x62\x61ndwidth_hz\x18\n \x03(\x01\x12\x10\n\x08warnings\x18\x0b \x03(\t\x1a/\n\rExcludedEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\r:\x02\x38\x01\"\x94\x01\n\x14ReportResultsRequest\x12\x12\n\nrequest_id\x18\x01 \x01(\t\x12\x12\n\npopulation\x18\x02 \x01(\t\x12\x10\n\x08round_id\x18\x03 \x01(\t\x12$\n\x07results\x18\x04 \x01(\x0b\x32\x13.cohortd.v1.Results\x12\x12\n\x05\x66inal\x18\x05 \x01(\x08H\x00\x88\x01\x01\x42\x08\n\x06_final\"\xb8\x01\n\x15ReportResultsResponse\x12\x10\n\x08\x61\x63\x63\x65pted\x18\x01 \x01(\r\x12\x12\n\nduplicates\x18\x02 \x01(\r\x12\x0c\n\x04late\x18\x03 \x01(\r\x12\"\n\x07refused\x18\x04 \x01(\x0b\x32\x11.cohortd.v1.Picks\x12\x11\n\tcompleted\x18\x05 \x01(\r\x12\x12\n\nquorum_met\x18\x06 \x01(\x08\x12\x0e\n\x06\x63losed\x18\x07 \x01(\x08\x12\x10\n\x08warnings\x18\x08 \x03(\t\"M\n\x11RenewRoundRequest\x12\x12\n\nrequest_id\x18\x01 \x01(\t\x12\x12\n\npopulation\x18\x02 \x01(\t\x12\x10\n\x08round_id\x18\x03 \x01(\t\"\x14\n\x12RenewRoundResponse\"N\n\x12\x43\x61ncelRoundRequest\x12\x12\n\nrequest_id\x18\x01 \x01(\t\x12\x12\n\npopulation\x18\x02 \x01(\t\x12\x10\n\x08round_id\x18\x03 \x01(\t\"\x15\n\x13\x43\x61ncelRoundResponse\"i\n\x16RegisterClientsRequest\x12\x12\n\nrequest_id\x18\x01 \x01(\t\x12\x12\n\npopulation\x18\x02 \x01(\t\x12\'\n\x07\x63lients\x18\x03 \x01(\x0b\x32\x16.cohortd.v1.Candidates\"+\n\x17RegisterClientsResponse\x12\x10\n\x08warnings\x18\x01 \x03(\t\"f\n\x15GetClientStatsRequest\x12\x12\n\npopulation\x18\x01 \x01(\t\x12\x0b\n\x03job\x18\x02 \x01(\t\x12\x0e\n\x06server\x18\x03 \x01(\t\x12\x1c\n\x03ids\x18\x04 \x01(\x0b\x32\x0f.cohortd.v1.Ids\"@\n\x16GetClientStatsResponse\x12&\n\x05stats\x18\x01 \x01(\x0b\x32\x17.cohortd.v1.ClientStats\"\x85\x01\n\x0b\x45rrorDetail\x12\x0c\n\x04kind\x18\x01 \x01(\t\x12\x37\n\x08\x65xcluded\x18\x02 \x03(\x0b\x32%.cohortd.v1.ErrorDetail.ExcludedEntry\x1a/\n\rExcludedEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\r:\x02\x38\x01\x32\x95\x04\n\x10SelectionService\x12T\n\rSelectClients\x12 .cohortd.v1.SelectClientsRequest\x1a!.cohortd.v1.SelectClientsResponse\x12T\n\rReportResults\x12 .cohortd.v1.ReportResultsRequest\x1a!.cohortd.v1.ReportResultsResponse\x12K\n\nRenewRound\x12\x1d.cohortd.v1.RenewRoundRequest\x1a\x1e.cohortd.v1.RenewRoundResponse\x12N\n\x0b\x43\x61ncelRound\x12\x1e.cohortd.v1.CancelRoundRequest\x1a\x1f.cohortd.v1.CancelRoundResponse\x12Z\n\x0fRegisterClients\x12\".cohortd.v1.RegisterClientsRequest\x1a#.cohortd.v1.RegisterClientsResponse\x12\\\n\x0eGetClientStats\x12!.cohortd.v1.GetClientStatsRequest\x1a\".cohortd.v1.GetClientStatsResponse\"\x03\x90\x02\x01\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1a\x63ohortd/v1/selection.proto\x12\ncohortd.v1\x1a\x18\x63ohortd/v1/clients.proto\x1a\x1c\x63ohortd/v1/constraints.proto\x1a\x1b\x63ohortd/v1/inspection.proto\"\xb7\x06\n\x14SelectClientsRequest\x12\x12\n\nrequest_id\x18\x01 \x01(\t\x12\x12\n\npopulation\x18\x02 \x01(\t\x12\x0b\n\x03job\x18\x03 \x01(\t\x12\x0e\n\x06server\x18\x04 \x01(\t\x12\x10\n\x08strategy\x18\x05 \x01(\t\x12<\n\x06params\x18\x06 \x03(\x0b\x32,.cohortd.v1.SelectClientsRequest.ParamsEntry\x12*\n\ncandidates\x18\x07 \x01(\x0b\x32\x16.cohortd.v1.Candidates\x12\x0f\n\x05\x63ount\x18\x08 \x01(\x05H\x00\x12\x12\n\x08\x66raction\x18\t \x01(\x01H\x00\x12\x15\n\x0b\x63oncurrency\x18\x15 \x01(\x05H\x00\x12\x16\n\tmin_count\x18\n \x01(\x05H\x02\x88\x01\x01\x12\x13\n\x06quorum\x18\x0b \x01(\x05H\x03\x88\x01\x01\x12\x16\n\x0c\x62\x61\x63kup_count\x18\x0c \x01(\x05H\x01\x12\x16\n\x0c\x61uto_backups\x18\r \x01(\x08H\x01\x12\x16\n\texclusive\x18\x0e \x01(\x08H\x04\x88\x01\x01\x12\x1a\n\rlease_seconds\x18\x0f \x01(\x01H\x05\x88\x01\x01\x12\x11\n\x04seed\x18\x10 \x01(\x04H\x06\x88\x01\x01\x12\x0f\n\x07\x64ry_run\x18\x11 \x01(\x08\x12\x1b\n\x13supersedes_round_id\x18\x12 \x01(\t\x12$\n\x07\x66ilters\x18\x13 \x01(\x0b\x32\x13.cohortd.v1.Filters\x12(\n\tbandwidth\x18\x14 \x01(\x0b\x32\x15.cohortd.v1.Bandwidth\x12,\n\x0b\x63onstraints\x18\x16 \x01(\x0b\x32\x17.cohortd.v1.Constraints\x12 \n\x07\x65xplain\x18\x17 \x01(\x0b\x32\x0f.cohortd.v1.Ids\x12\x1a\n\rmodel_version\x18\x18 \x01(\x03H\x07\x88\x01\x01\x1a-\n\x0bParamsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\x42\x06\n\x04sizeB\t\n\x07\x62\x61\x63kupsB\x0c\n\n_min_countB\t\n\x07_quorumB\x0c\n\n_exclusiveB\x10\n\x0e_lease_secondsB\x07\n\x05_seedB\x10\n\x0e_model_version\"\xd0\x03\n\x15SelectClientsResponse\x12\x10\n\x08round_id\x18\x01 \x01(\t\x12\x14\n\x0cround_number\x18\x02 \x01(\x04\x12\"\n\x07primary\x18\x03 \x01(\x0b\x32\x11.cohortd.v1.Picks\x12!\n\x06\x62\x61\x63kup\x18\x04 \x01(\x0b\x32\x11.cohortd.v1.Picks\x12#\n\x08unfunded\x18\x05 \x01(\x0b\x32\x11.cohortd.v1.Picks\x12\x11\n\tshortfall\x18\x06 \x01(\r\x12\x41\n\x08\x65xcluded\x18\x07 \x03(\x0b\x32/.cohortd.v1.SelectClientsResponse.ExcludedEntry\x12\x1d\n\x15inclusion_probability\x18\x08 \x03(\x01\x12\x15\n\rconflict_risk\x18\t \x03(\x02\x12\x14\n\x0c\x62\x61ndwidth_hz\x18\n \x03(\x01\x12\x10\n\x08warnings\x18\x0b \x03(\t\x12\x0f\n\x07weights\x18\x0c \x03(\x01\x12-\n\x0c\x65xplanations\x18\r \x03(\x0b\x32\x17.cohortd.v1.Explanation\x1a/\n\rExcludedEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\r:\x02\x38\x01\"\xc2\x01\n\x14ReportResultsRequest\x12\x12\n\nrequest_id\x18\x01 \x01(\t\x12\x12\n\npopulation\x18\x02 \x01(\t\x12\x10\n\x08round_id\x18\x03 \x01(\t\x12$\n\x07results\x18\x04 \x01(\x0b\x32\x13.cohortd.v1.Results\x12\x12\n\x05\x66inal\x18\x05 \x01(\x08H\x00\x88\x01\x01\x12\x1a\n\rmodel_version\x18\x06 \x01(\x03H\x01\x88\x01\x01\x42\x08\n\x06_finalB\x10\n\x0e_model_version\"\xcb\x01\n\x15ReportResultsResponse\x12\x10\n\x08\x61\x63\x63\x65pted\x18\x01 \x01(\r\x12\x12\n\nduplicates\x18\x02 \x01(\r\x12\x0c\n\x04late\x18\x03 \x01(\r\x12\"\n\x07refused\x18\x04 \x01(\x0b\x32\x11.cohortd.v1.Picks\x12\x11\n\tcompleted\x18\x05 \x01(\r\x12\x12\n\nquorum_met\x18\x06 \x01(\x08\x12\x0e\n\x06\x63losed\x18\x07 \x01(\x08\x12\x10\n\x08warnings\x18\x08 \x03(\t\x12\x11\n\tstaleness\x18\t \x01(\x03\"M\n\x11RenewRoundRequest\x12\x12\n\nrequest_id\x18\x01 \x01(\t\x12\x12\n\npopulation\x18\x02 \x01(\t\x12\x10\n\x08round_id\x18\x03 \x01(\t\"\x14\n\x12RenewRoundResponse\"N\n\x12\x43\x61ncelRoundRequest\x12\x12\n\nrequest_id\x18\x01 \x01(\t\x12\x12\n\npopulation\x18\x02 \x01(\t\x12\x10\n\x08round_id\x18\x03 \x01(\t\"\x15\n\x13\x43\x61ncelRoundResponse\"o\n\x15PromoteBackupsRequest\x12\x12\n\nrequest_id\x18\x01 \x01(\t\x12\x12\n\npopulation\x18\x02 \x01(\t\x12\x10\n\x08round_id\x18\x03 \x01(\t\x12\x12\n\x05\x63ount\x18\x04 \x01(\x05H\x00\x88\x01\x01\x42\x08\n\x06_count\"8\n\x16PromoteBackupsResponse\x12\x0b\n\x03ids\x18\x01 \x03(\t\x12\x11\n\tpositions\x18\x02 \x03(\r\"I\n\x13\x46orgetClientRequest\x12\x12\n\nrequest_id\x18\x01 \x01(\t\x12\x12\n\npopulation\x18\x02 \x01(\t\x12\n\n\x02id\x18\x03 \x01(\t\"8\n\x14\x46orgetClientResponse\x12\r\n\x05known\x18\x01 \x01(\x08\x12\x11\n\tround_ids\x18\x02 \x03(\t\"G\n\x10\x44\x65leteJobRequest\x12\x12\n\nrequest_id\x18\x01 \x01(\t\x12\x12\n\npopulation\x18\x02 \x01(\t\x12\x0b\n\x03job\x18\x03 \x01(\t\"\x13\n\x11\x44\x65leteJobResponse\"i\n\x16RegisterClientsRequest\x12\x12\n\nrequest_id\x18\x01 \x01(\t\x12\x12\n\npopulation\x18\x02 \x01(\t\x12\'\n\x07\x63lients\x18\x03 \x01(\x0b\x32\x16.cohortd.v1.Candidates\"+\n\x17RegisterClientsResponse\x12\x10\n\x08warnings\x18\x01 \x03(\t\"f\n\x15GetClientStatsRequest\x12\x12\n\npopulation\x18\x01 \x01(\t\x12\x0b\n\x03job\x18\x02 \x01(\t\x12\x0e\n\x06server\x18\x03 \x01(\t\x12\x1c\n\x03ids\x18\x04 \x01(\x0b\x32\x0f.cohortd.v1.Ids\"@\n\x16GetClientStatsResponse\x12&\n\x05stats\x18\x01 \x01(\x0b\x32\x17.cohortd.v1.ClientStats\"\x85\x01\n\x0b\x45rrorDetail\x12\x0c\n\x04kind\x18\x01 \x01(\t\x12\x37\n\x08\x65xcluded\x18\x02 \x03(\x0b\x32%.cohortd.v1.ErrorDetail.ExcludedEntry\x1a/\n\rExcludedEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\r:\x02\x38\x01\x32\xb3\x0b\n\x10SelectionService\x12T\n\rSelectClients\x12 .cohortd.v1.SelectClientsRequest\x1a!.cohortd.v1.SelectClientsResponse\x12T\n\rReportResults\x12 .cohortd.v1.ReportResultsRequest\x1a!.cohortd.v1.ReportResultsResponse\x12K\n\nRenewRound\x12\x1d.cohortd.v1.RenewRoundRequest\x1a\x1e.cohortd.v1.RenewRoundResponse\x12N\n\x0b\x43\x61ncelRound\x12\x1e.cohortd.v1.CancelRoundRequest\x1a\x1f.cohortd.v1.CancelRoundResponse\x12W\n\x0ePromoteBackups\x12!.cohortd.v1.PromoteBackupsRequest\x1a\".cohortd.v1.PromoteBackupsResponse\x12Z\n\x0fRegisterClients\x12\".cohortd.v1.RegisterClientsRequest\x1a#.cohortd.v1.RegisterClientsResponse\x12\\\n\x0eGetClientStats\x12!.cohortd.v1.GetClientStatsRequest\x1a\".cohortd.v1.GetClientStatsResponse\"\x03\x90\x02\x01\x12J\n\x08GetRound\x12\x1b.cohortd.v1.GetRoundRequest\x1a\x1c.cohortd.v1.GetRoundResponse\"\x03\x90\x02\x01\x12Y\n\rExplainClient\x12 .cohortd.v1.ExplainClientRequest\x1a!.cohortd.v1.ExplainClientResponse\"\x03\x90\x02\x01\x12P\n\nListRounds\x12\x1d.cohortd.v1.ListRoundsRequest\x1a\x1e.cohortd.v1.ListRoundsResponse\"\x03\x90\x02\x01\x12S\n\x0bListClients\x12\x1e.cohortd.v1.ListClientsRequest\x1a\x1f.cohortd.v1.ListClientsResponse\"\x03\x90\x02\x01\x12J\n\x08ListJobs\x12\x1b.cohortd.v1.ListJobsRequest\x1a\x1c.cohortd.v1.ListJobsResponse\"\x03\x90\x02\x01\x12_\n\x0fListPopulations\x12\".cohortd.v1.ListPopulationsRequest\x1a#.cohortd.v1.ListPopulationsResponse\"\x03\x90\x02\x01\x12\\\n\x0eListStrategies\x12!.cohortd.v1.ListStrategiesRequest\x1a\".cohortd.v1.ListStrategiesResponse\"\x03\x90\x02\x01\x12M\n\tGetStatus\x12\x1c.cohortd.v1.GetStatusRequest\x1a\x1d.cohortd.v1.GetStatusResponse\"\x03\x90\x02\x01\x12Q\n\x0c\x46orgetClient\x12\x1f.cohortd.v1.ForgetClientRequest\x1a .cohortd.v1.ForgetClientResponse\x12H\n\tDeleteJob\x12\x1c.cohortd.v1.DeleteJobRequest\x1a\x1d.cohortd.v1.DeleteJobResponseb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -40,42 +42,66 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_ERRORDETAIL_EXCLUDEDENTRY']._serialized_options = b'8\001'
   _globals['_SELECTIONSERVICE'].methods_by_name['GetClientStats']._loaded_options = None
   _globals['_SELECTIONSERVICE'].methods_by_name['GetClientStats']._serialized_options = b'\220\002\001'
-  _globals['_SELECTCLIENTSREQUEST']._serialized_start=69
-  _globals['_SELECTCLIENTSREQUEST']._serialized_end=743
-  _globals['_SELECTCLIENTSREQUEST_PARAMSENTRY']._serialized_start=613
-  _globals['_SELECTCLIENTSREQUEST_PARAMSENTRY']._serialized_end=658
-  _globals['_FILTERS']._serialized_start=746
-  _globals['_FILTERS']._serialized_end=1087
-  _globals['_BANDWIDTH']._serialized_start=1089
-  _globals['_BANDWIDTH']._serialized_end=1210
-  _globals['_SELECTCLIENTSRESPONSE']._serialized_start=1213
-  _globals['_SELECTCLIENTSRESPONSE']._serialized_end=1613
-  _globals['_SELECTCLIENTSRESPONSE_EXCLUDEDENTRY']._serialized_start=1566
-  _globals['_SELECTCLIENTSRESPONSE_EXCLUDEDENTRY']._serialized_end=1613
-  _globals['_REPORTRESULTSREQUEST']._serialized_start=1616
-  _globals['_REPORTRESULTSREQUEST']._serialized_end=1764
-  _globals['_REPORTRESULTSRESPONSE']._serialized_start=1767
-  _globals['_REPORTRESULTSRESPONSE']._serialized_end=1951
-  _globals['_RENEWROUNDREQUEST']._serialized_start=1953
-  _globals['_RENEWROUNDREQUEST']._serialized_end=2030
-  _globals['_RENEWROUNDRESPONSE']._serialized_start=2032
-  _globals['_RENEWROUNDRESPONSE']._serialized_end=2052
-  _globals['_CANCELROUNDREQUEST']._serialized_start=2054
-  _globals['_CANCELROUNDREQUEST']._serialized_end=2132
-  _globals['_CANCELROUNDRESPONSE']._serialized_start=2134
-  _globals['_CANCELROUNDRESPONSE']._serialized_end=2155
-  _globals['_REGISTERCLIENTSREQUEST']._serialized_start=2157
-  _globals['_REGISTERCLIENTSREQUEST']._serialized_end=2262
-  _globals['_REGISTERCLIENTSRESPONSE']._serialized_start=2264
-  _globals['_REGISTERCLIENTSRESPONSE']._serialized_end=2307
-  _globals['_GETCLIENTSTATSREQUEST']._serialized_start=2309
-  _globals['_GETCLIENTSTATSREQUEST']._serialized_end=2411
-  _globals['_GETCLIENTSTATSRESPONSE']._serialized_start=2413
-  _globals['_GETCLIENTSTATSRESPONSE']._serialized_end=2477
-  _globals['_ERRORDETAIL']._serialized_start=2480
-  _globals['_ERRORDETAIL']._serialized_end=2613
-  _globals['_ERRORDETAIL_EXCLUDEDENTRY']._serialized_start=1566
-  _globals['_ERRORDETAIL_EXCLUDEDENTRY']._serialized_end=1613
-  _globals['_SELECTIONSERVICE']._serialized_start=2616
-  _globals['_SELECTIONSERVICE']._serialized_end=3149
+  _globals['_SELECTIONSERVICE'].methods_by_name['GetRound']._loaded_options = None
+  _globals['_SELECTIONSERVICE'].methods_by_name['GetRound']._serialized_options = b'\220\002\001'
+  _globals['_SELECTIONSERVICE'].methods_by_name['ExplainClient']._loaded_options = None
+  _globals['_SELECTIONSERVICE'].methods_by_name['ExplainClient']._serialized_options = b'\220\002\001'
+  _globals['_SELECTIONSERVICE'].methods_by_name['ListRounds']._loaded_options = None
+  _globals['_SELECTIONSERVICE'].methods_by_name['ListRounds']._serialized_options = b'\220\002\001'
+  _globals['_SELECTIONSERVICE'].methods_by_name['ListClients']._loaded_options = None
+  _globals['_SELECTIONSERVICE'].methods_by_name['ListClients']._serialized_options = b'\220\002\001'
+  _globals['_SELECTIONSERVICE'].methods_by_name['ListJobs']._loaded_options = None
+  _globals['_SELECTIONSERVICE'].methods_by_name['ListJobs']._serialized_options = b'\220\002\001'
+  _globals['_SELECTIONSERVICE'].methods_by_name['ListPopulations']._loaded_options = None
+  _globals['_SELECTIONSERVICE'].methods_by_name['ListPopulations']._serialized_options = b'\220\002\001'
+  _globals['_SELECTIONSERVICE'].methods_by_name['ListStrategies']._loaded_options = None
+  _globals['_SELECTIONSERVICE'].methods_by_name['ListStrategies']._serialized_options = b'\220\002\001'
+  _globals['_SELECTIONSERVICE'].methods_by_name['GetStatus']._loaded_options = None
+  _globals['_SELECTIONSERVICE'].methods_by_name['GetStatus']._serialized_options = b'\220\002\001'
+  _globals['_SELECTCLIENTSREQUEST']._serialized_start=128
+  _globals['_SELECTCLIENTSREQUEST']._serialized_end=951
+  _globals['_SELECTCLIENTSREQUEST_PARAMSENTRY']._serialized_start=803
+  _globals['_SELECTCLIENTSREQUEST_PARAMSENTRY']._serialized_end=848
+  _globals['_SELECTCLIENTSRESPONSE']._serialized_start=954
+  _globals['_SELECTCLIENTSRESPONSE']._serialized_end=1418
+  _globals['_SELECTCLIENTSRESPONSE_EXCLUDEDENTRY']._serialized_start=1371
+  _globals['_SELECTCLIENTSRESPONSE_EXCLUDEDENTRY']._serialized_end=1418
+  _globals['_REPORTRESULTSREQUEST']._serialized_start=1421
+  _globals['_REPORTRESULTSREQUEST']._serialized_end=1615
+  _globals['_REPORTRESULTSRESPONSE']._serialized_start=1618
+  _globals['_REPORTRESULTSRESPONSE']._serialized_end=1821
+  _globals['_RENEWROUNDREQUEST']._serialized_start=1823
+  _globals['_RENEWROUNDREQUEST']._serialized_end=1900
+  _globals['_RENEWROUNDRESPONSE']._serialized_start=1902
+  _globals['_RENEWROUNDRESPONSE']._serialized_end=1922
+  _globals['_CANCELROUNDREQUEST']._serialized_start=1924
+  _globals['_CANCELROUNDREQUEST']._serialized_end=2002
+  _globals['_CANCELROUNDRESPONSE']._serialized_start=2004
+  _globals['_CANCELROUNDRESPONSE']._serialized_end=2025
+  _globals['_PROMOTEBACKUPSREQUEST']._serialized_start=2027
+  _globals['_PROMOTEBACKUPSREQUEST']._serialized_end=2138
+  _globals['_PROMOTEBACKUPSRESPONSE']._serialized_start=2140
+  _globals['_PROMOTEBACKUPSRESPONSE']._serialized_end=2196
+  _globals['_FORGETCLIENTREQUEST']._serialized_start=2198
+  _globals['_FORGETCLIENTREQUEST']._serialized_end=2271
+  _globals['_FORGETCLIENTRESPONSE']._serialized_start=2273
+  _globals['_FORGETCLIENTRESPONSE']._serialized_end=2329
+  _globals['_DELETEJOBREQUEST']._serialized_start=2331
+  _globals['_DELETEJOBREQUEST']._serialized_end=2402
+  _globals['_DELETEJOBRESPONSE']._serialized_start=2404
+  _globals['_DELETEJOBRESPONSE']._serialized_end=2423
+  _globals['_REGISTERCLIENTSREQUEST']._serialized_start=2425
+  _globals['_REGISTERCLIENTSREQUEST']._serialized_end=2530
+  _globals['_REGISTERCLIENTSRESPONSE']._serialized_start=2532
+  _globals['_REGISTERCLIENTSRESPONSE']._serialized_end=2575
+  _globals['_GETCLIENTSTATSREQUEST']._serialized_start=2577
+  _globals['_GETCLIENTSTATSREQUEST']._serialized_end=2679
+  _globals['_GETCLIENTSTATSRESPONSE']._serialized_start=2681
+  _globals['_GETCLIENTSTATSRESPONSE']._serialized_end=2745
+  _globals['_ERRORDETAIL']._serialized_start=2748
+  _globals['_ERRORDETAIL']._serialized_end=2881
+  _globals['_ERRORDETAIL_EXCLUDEDENTRY']._serialized_start=1371
+  _globals['_ERRORDETAIL_EXCLUDEDENTRY']._serialized_end=1418
+  _globals['_SELECTIONSERVICE']._serialized_start=2884
+  _globals['_SELECTIONSERVICE']._serialized_end=4343
 # @@protoc_insertion_point(module_scope)

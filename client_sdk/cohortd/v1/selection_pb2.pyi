@@ -1,4 +1,6 @@
 from cohortd.v1 import clients_pb2 as _clients_pb2
+from cohortd.v1 import constraints_pb2 as _constraints_pb2
+from cohortd.v1 import inspection_pb2 as _inspection_pb2
 from google.protobuf.internal import containers as _containers
 from google.protobuf import descriptor as _descriptor
 from google.protobuf import message as _message
@@ -7,7 +9,7 @@ from typing import ClassVar as _ClassVar, Iterable as _Iterable, Mapping as _Map
 DESCRIPTOR: _descriptor.FileDescriptor
 
 class SelectClientsRequest(_message.Message):
-    __slots__ = ("request_id", "population", "job", "server", "strategy", "params", "candidates", "count", "fraction", "min_count", "quorum", "backup_count", "auto_backups", "exclusive", "lease_seconds", "seed", "dry_run", "supersedes_round_id", "filters", "bandwidth")
+    __slots__ = ("request_id", "population", "job", "server", "strategy", "params", "candidates", "count", "fraction", "concurrency", "min_count", "quorum", "backup_count", "auto_backups", "exclusive", "lease_seconds", "seed", "dry_run", "supersedes_round_id", "filters", "bandwidth", "constraints", "explain", "model_version")
     class ParamsEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -24,6 +26,7 @@ class SelectClientsRequest(_message.Message):
     CANDIDATES_FIELD_NUMBER: _ClassVar[int]
     COUNT_FIELD_NUMBER: _ClassVar[int]
     FRACTION_FIELD_NUMBER: _ClassVar[int]
+    CONCURRENCY_FIELD_NUMBER: _ClassVar[int]
     MIN_COUNT_FIELD_NUMBER: _ClassVar[int]
     QUORUM_FIELD_NUMBER: _ClassVar[int]
     BACKUP_COUNT_FIELD_NUMBER: _ClassVar[int]
@@ -35,6 +38,9 @@ class SelectClientsRequest(_message.Message):
     SUPERSEDES_ROUND_ID_FIELD_NUMBER: _ClassVar[int]
     FILTERS_FIELD_NUMBER: _ClassVar[int]
     BANDWIDTH_FIELD_NUMBER: _ClassVar[int]
+    CONSTRAINTS_FIELD_NUMBER: _ClassVar[int]
+    EXPLAIN_FIELD_NUMBER: _ClassVar[int]
+    MODEL_VERSION_FIELD_NUMBER: _ClassVar[int]
     request_id: str
     population: str
     job: str
@@ -44,6 +50,7 @@ class SelectClientsRequest(_message.Message):
     candidates: _clients_pb2.Candidates
     count: int
     fraction: float
+    concurrency: int
     min_count: int
     quorum: int
     backup_count: int
@@ -53,42 +60,15 @@ class SelectClientsRequest(_message.Message):
     seed: int
     dry_run: bool
     supersedes_round_id: str
-    filters: Filters
-    bandwidth: Bandwidth
-    def __init__(self, request_id: _Optional[str] = ..., population: _Optional[str] = ..., job: _Optional[str] = ..., server: _Optional[str] = ..., strategy: _Optional[str] = ..., params: _Optional[_Mapping[str, str]] = ..., candidates: _Optional[_Union[_clients_pb2.Candidates, _Mapping]] = ..., count: _Optional[int] = ..., fraction: _Optional[float] = ..., min_count: _Optional[int] = ..., quorum: _Optional[int] = ..., backup_count: _Optional[int] = ..., auto_backups: bool = ..., exclusive: bool = ..., lease_seconds: _Optional[float] = ..., seed: _Optional[int] = ..., dry_run: bool = ..., supersedes_round_id: _Optional[str] = ..., filters: _Optional[_Union[Filters, _Mapping]] = ..., bandwidth: _Optional[_Union[Bandwidth, _Mapping]] = ...) -> None: ...
-
-class Filters(_message.Message):
-    __slots__ = ("min_battery", "require_charging", "networks", "max_cpu_usage", "min_samples", "max_latency_seconds", "max_conflict_risk", "exclude_unknown")
-    MIN_BATTERY_FIELD_NUMBER: _ClassVar[int]
-    REQUIRE_CHARGING_FIELD_NUMBER: _ClassVar[int]
-    NETWORKS_FIELD_NUMBER: _ClassVar[int]
-    MAX_CPU_USAGE_FIELD_NUMBER: _ClassVar[int]
-    MIN_SAMPLES_FIELD_NUMBER: _ClassVar[int]
-    MAX_LATENCY_SECONDS_FIELD_NUMBER: _ClassVar[int]
-    MAX_CONFLICT_RISK_FIELD_NUMBER: _ClassVar[int]
-    EXCLUDE_UNKNOWN_FIELD_NUMBER: _ClassVar[int]
-    min_battery: float
-    require_charging: bool
-    networks: _containers.RepeatedScalarFieldContainer[_clients_pb2.Network]
-    max_cpu_usage: float
-    min_samples: float
-    max_latency_seconds: float
-    max_conflict_risk: float
-    exclude_unknown: bool
-    def __init__(self, min_battery: _Optional[float] = ..., require_charging: bool = ..., networks: _Optional[_Iterable[_Union[_clients_pb2.Network, str]]] = ..., max_cpu_usage: _Optional[float] = ..., min_samples: _Optional[float] = ..., max_latency_seconds: _Optional[float] = ..., max_conflict_risk: _Optional[float] = ..., exclude_unknown: bool = ...) -> None: ...
-
-class Bandwidth(_message.Message):
-    __slots__ = ("total_hz", "model_bits", "deadline_seconds")
-    TOTAL_HZ_FIELD_NUMBER: _ClassVar[int]
-    MODEL_BITS_FIELD_NUMBER: _ClassVar[int]
-    DEADLINE_SECONDS_FIELD_NUMBER: _ClassVar[int]
-    total_hz: float
-    model_bits: float
-    deadline_seconds: float
-    def __init__(self, total_hz: _Optional[float] = ..., model_bits: _Optional[float] = ..., deadline_seconds: _Optional[float] = ...) -> None: ...
+    filters: _constraints_pb2.Filters
+    bandwidth: _constraints_pb2.Bandwidth
+    constraints: _constraints_pb2.Constraints
+    explain: _clients_pb2.Ids
+    model_version: int
+    def __init__(self, request_id: _Optional[str] = ..., population: _Optional[str] = ..., job: _Optional[str] = ..., server: _Optional[str] = ..., strategy: _Optional[str] = ..., params: _Optional[_Mapping[str, str]] = ..., candidates: _Optional[_Union[_clients_pb2.Candidates, _Mapping]] = ..., count: _Optional[int] = ..., fraction: _Optional[float] = ..., concurrency: _Optional[int] = ..., min_count: _Optional[int] = ..., quorum: _Optional[int] = ..., backup_count: _Optional[int] = ..., auto_backups: bool = ..., exclusive: bool = ..., lease_seconds: _Optional[float] = ..., seed: _Optional[int] = ..., dry_run: bool = ..., supersedes_round_id: _Optional[str] = ..., filters: _Optional[_Union[_constraints_pb2.Filters, _Mapping]] = ..., bandwidth: _Optional[_Union[_constraints_pb2.Bandwidth, _Mapping]] = ..., constraints: _Optional[_Union[_constraints_pb2.Constraints, _Mapping]] = ..., explain: _Optional[_Union[_clients_pb2.Ids, _Mapping]] = ..., model_version: _Optional[int] = ...) -> None: ...
 
 class SelectClientsResponse(_message.Message):
-    __slots__ = ("round_id", "round_number", "primary", "backup", "unfunded", "shortfall", "excluded", "inclusion_probability", "conflict_risk", "bandwidth_hz", "warnings")
+    __slots__ = ("round_id", "round_number", "primary", "backup", "unfunded", "shortfall", "excluded", "inclusion_probability", "conflict_risk", "bandwidth_hz", "warnings", "weights", "explanations")
     class ExcludedEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -107,6 +87,8 @@ class SelectClientsResponse(_message.Message):
     CONFLICT_RISK_FIELD_NUMBER: _ClassVar[int]
     BANDWIDTH_HZ_FIELD_NUMBER: _ClassVar[int]
     WARNINGS_FIELD_NUMBER: _ClassVar[int]
+    WEIGHTS_FIELD_NUMBER: _ClassVar[int]
+    EXPLANATIONS_FIELD_NUMBER: _ClassVar[int]
     round_id: str
     round_number: int
     primary: _clients_pb2.Picks
@@ -118,24 +100,28 @@ class SelectClientsResponse(_message.Message):
     conflict_risk: _containers.RepeatedScalarFieldContainer[float]
     bandwidth_hz: _containers.RepeatedScalarFieldContainer[float]
     warnings: _containers.RepeatedScalarFieldContainer[str]
-    def __init__(self, round_id: _Optional[str] = ..., round_number: _Optional[int] = ..., primary: _Optional[_Union[_clients_pb2.Picks, _Mapping]] = ..., backup: _Optional[_Union[_clients_pb2.Picks, _Mapping]] = ..., unfunded: _Optional[_Union[_clients_pb2.Picks, _Mapping]] = ..., shortfall: _Optional[int] = ..., excluded: _Optional[_Mapping[str, int]] = ..., inclusion_probability: _Optional[_Iterable[float]] = ..., conflict_risk: _Optional[_Iterable[float]] = ..., bandwidth_hz: _Optional[_Iterable[float]] = ..., warnings: _Optional[_Iterable[str]] = ...) -> None: ...
+    weights: _containers.RepeatedScalarFieldContainer[float]
+    explanations: _containers.RepeatedCompositeFieldContainer[_inspection_pb2.Explanation]
+    def __init__(self, round_id: _Optional[str] = ..., round_number: _Optional[int] = ..., primary: _Optional[_Union[_clients_pb2.Picks, _Mapping]] = ..., backup: _Optional[_Union[_clients_pb2.Picks, _Mapping]] = ..., unfunded: _Optional[_Union[_clients_pb2.Picks, _Mapping]] = ..., shortfall: _Optional[int] = ..., excluded: _Optional[_Mapping[str, int]] = ..., inclusion_probability: _Optional[_Iterable[float]] = ..., conflict_risk: _Optional[_Iterable[float]] = ..., bandwidth_hz: _Optional[_Iterable[float]] = ..., warnings: _Optional[_Iterable[str]] = ..., weights: _Optional[_Iterable[float]] = ..., explanations: _Optional[_Iterable[_Union[_inspection_pb2.Explanation, _Mapping]]] = ...) -> None: ...
 
 class ReportResultsRequest(_message.Message):
-    __slots__ = ("request_id", "population", "round_id", "results", "final")
+    __slots__ = ("request_id", "population", "round_id", "results", "final", "model_version")
     REQUEST_ID_FIELD_NUMBER: _ClassVar[int]
     POPULATION_FIELD_NUMBER: _ClassVar[int]
     ROUND_ID_FIELD_NUMBER: _ClassVar[int]
     RESULTS_FIELD_NUMBER: _ClassVar[int]
     FINAL_FIELD_NUMBER: _ClassVar[int]
+    MODEL_VERSION_FIELD_NUMBER: _ClassVar[int]
     request_id: str
     population: str
     round_id: str
     results: _clients_pb2.Results
     final: bool
-    def __init__(self, request_id: _Optional[str] = ..., population: _Optional[str] = ..., round_id: _Optional[str] = ..., results: _Optional[_Union[_clients_pb2.Results, _Mapping]] = ..., final: bool = ...) -> None: ...
+    model_version: int
+    def __init__(self, request_id: _Optional[str] = ..., population: _Optional[str] = ..., round_id: _Optional[str] = ..., results: _Optional[_Union[_clients_pb2.Results, _Mapping]] = ..., final: bool = ..., model_version: _Optional[int] = ...) -> None: ...
 
 class ReportResultsResponse(_message.Message):
-    __slots__ = ("accepted", "duplicates", "late", "refused", "completed", "quorum_met", "closed", "warnings")
+    __slots__ = ("accepted", "duplicates", "late", "refused", "completed", "quorum_met", "closed", "warnings", "staleness")
     ACCEPTED_FIELD_NUMBER: _ClassVar[int]
     DUPLICATES_FIELD_NUMBER: _ClassVar[int]
     LATE_FIELD_NUMBER: _ClassVar[int]
@@ -144,6 +130,7 @@ class ReportResultsResponse(_message.Message):
     QUORUM_MET_FIELD_NUMBER: _ClassVar[int]
     CLOSED_FIELD_NUMBER: _ClassVar[int]
     WARNINGS_FIELD_NUMBER: _ClassVar[int]
+    STALENESS_FIELD_NUMBER: _ClassVar[int]
     accepted: int
     duplicates: int
     late: int
@@ -152,7 +139,8 @@ class ReportResultsResponse(_message.Message):
     quorum_met: bool
     closed: bool
     warnings: _containers.RepeatedScalarFieldContainer[str]
-    def __init__(self, accepted: _Optional[int] = ..., duplicates: _Optional[int] = ..., late: _Optional[int] = ..., refused: _Optional[_Union[_clients_pb2.Picks, _Mapping]] = ..., completed: _Optional[int] = ..., quorum_met: bool = ..., closed: bool = ..., warnings: _Optional[_Iterable[str]] = ...) -> None: ...
+    staleness: int
+    def __init__(self, accepted: _Optional[int] = ..., duplicates: _Optional[int] = ..., late: _Optional[int] = ..., refused: _Optional[_Union[_clients_pb2.Picks, _Mapping]] = ..., completed: _Optional[int] = ..., quorum_met: bool = ..., closed: bool = ..., warnings: _Optional[_Iterable[str]] = ..., staleness: _Optional[int] = ...) -> None: ...
 
 class RenewRoundRequest(_message.Message):
     __slots__ = ("request_id", "population", "round_id")
@@ -179,6 +167,58 @@ class CancelRoundRequest(_message.Message):
     def __init__(self, request_id: _Optional[str] = ..., population: _Optional[str] = ..., round_id: _Optional[str] = ...) -> None: ...
 
 class CancelRoundResponse(_message.Message):
+    __slots__ = ()
+    def __init__(self) -> None: ...
+
+class PromoteBackupsRequest(_message.Message):
+    __slots__ = ("request_id", "population", "round_id", "count")
+    REQUEST_ID_FIELD_NUMBER: _ClassVar[int]
+    POPULATION_FIELD_NUMBER: _ClassVar[int]
+    ROUND_ID_FIELD_NUMBER: _ClassVar[int]
+    COUNT_FIELD_NUMBER: _ClassVar[int]
+    request_id: str
+    population: str
+    round_id: str
+    count: int
+    def __init__(self, request_id: _Optional[str] = ..., population: _Optional[str] = ..., round_id: _Optional[str] = ..., count: _Optional[int] = ...) -> None: ...
+
+class PromoteBackupsResponse(_message.Message):
+    __slots__ = ("ids", "positions")
+    IDS_FIELD_NUMBER: _ClassVar[int]
+    POSITIONS_FIELD_NUMBER: _ClassVar[int]
+    ids: _containers.RepeatedScalarFieldContainer[str]
+    positions: _containers.RepeatedScalarFieldContainer[int]
+    def __init__(self, ids: _Optional[_Iterable[str]] = ..., positions: _Optional[_Iterable[int]] = ...) -> None: ...
+
+class ForgetClientRequest(_message.Message):
+    __slots__ = ("request_id", "population", "id")
+    REQUEST_ID_FIELD_NUMBER: _ClassVar[int]
+    POPULATION_FIELD_NUMBER: _ClassVar[int]
+    ID_FIELD_NUMBER: _ClassVar[int]
+    request_id: str
+    population: str
+    id: str
+    def __init__(self, request_id: _Optional[str] = ..., population: _Optional[str] = ..., id: _Optional[str] = ...) -> None: ...
+
+class ForgetClientResponse(_message.Message):
+    __slots__ = ("known", "round_ids")
+    KNOWN_FIELD_NUMBER: _ClassVar[int]
+    ROUND_IDS_FIELD_NUMBER: _ClassVar[int]
+    known: bool
+    round_ids: _containers.RepeatedScalarFieldContainer[str]
+    def __init__(self, known: bool = ..., round_ids: _Optional[_Iterable[str]] = ...) -> None: ...
+
+class DeleteJobRequest(_message.Message):
+    __slots__ = ("request_id", "population", "job")
+    REQUEST_ID_FIELD_NUMBER: _ClassVar[int]
+    POPULATION_FIELD_NUMBER: _ClassVar[int]
+    JOB_FIELD_NUMBER: _ClassVar[int]
+    request_id: str
+    population: str
+    job: str
+    def __init__(self, request_id: _Optional[str] = ..., population: _Optional[str] = ..., job: _Optional[str] = ...) -> None: ...
+
+class DeleteJobResponse(_message.Message):
     __slots__ = ()
     def __init__(self) -> None: ...
 

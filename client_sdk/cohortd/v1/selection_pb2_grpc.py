@@ -3,6 +3,7 @@
 import grpc
 import warnings
 
+from cohortd.v1 import inspection_pb2 as cohortd_dot_v1_dot_inspection__pb2
 from cohortd.v1 import selection_pb2 as cohortd_dot_v1_dot_selection__pb2
 
 GRPC_GENERATED_VERSION = '1.70.0'
@@ -54,6 +55,11 @@ class SelectionServiceStub(object):
                 request_serializer=cohortd_dot_v1_dot_selection__pb2.CancelRoundRequest.SerializeToString,
                 response_deserializer=cohortd_dot_v1_dot_selection__pb2.CancelRoundResponse.FromString,
                 _registered_method=True)
+        self.PromoteBackups = channel.unary_unary(
+                '/cohortd.v1.SelectionService/PromoteBackups',
+                request_serializer=cohortd_dot_v1_dot_selection__pb2.PromoteBackupsRequest.SerializeToString,
+                response_deserializer=cohortd_dot_v1_dot_selection__pb2.PromoteBackupsResponse.FromString,
+                _registered_method=True)
         self.RegisterClients = channel.unary_unary(
                 '/cohortd.v1.SelectionService/RegisterClients',
                 request_serializer=cohortd_dot_v1_dot_selection__pb2.RegisterClientsRequest.SerializeToString,
@@ -64,6 +70,56 @@ class SelectionServiceStub(object):
                 request_serializer=cohortd_dot_v1_dot_selection__pb2.GetClientStatsRequest.SerializeToString,
                 response_deserializer=cohortd_dot_v1_dot_selection__pb2.GetClientStatsResponse.FromString,
                 _registered_method=True)
+        self.GetRound = channel.unary_unary(
+                '/cohortd.v1.SelectionService/GetRound',
+                request_serializer=cohortd_dot_v1_dot_inspection__pb2.GetRoundRequest.SerializeToString,
+                response_deserializer=cohortd_dot_v1_dot_inspection__pb2.GetRoundResponse.FromString,
+                _registered_method=True)
+        self.ExplainClient = channel.unary_unary(
+                '/cohortd.v1.SelectionService/ExplainClient',
+                request_serializer=cohortd_dot_v1_dot_inspection__pb2.ExplainClientRequest.SerializeToString,
+                response_deserializer=cohortd_dot_v1_dot_inspection__pb2.ExplainClientResponse.FromString,
+                _registered_method=True)
+        self.ListRounds = channel.unary_unary(
+                '/cohortd.v1.SelectionService/ListRounds',
+                request_serializer=cohortd_dot_v1_dot_inspection__pb2.ListRoundsRequest.SerializeToString,
+                response_deserializer=cohortd_dot_v1_dot_inspection__pb2.ListRoundsResponse.FromString,
+                _registered_method=True)
+        self.ListClients = channel.unary_unary(
+                '/cohortd.v1.SelectionService/ListClients',
+                request_serializer=cohortd_dot_v1_dot_inspection__pb2.ListClientsRequest.SerializeToString,
+                response_deserializer=cohortd_dot_v1_dot_inspection__pb2.ListClientsResponse.FromString,
+                _registered_method=True)
+        self.ListJobs = channel.unary_unary(
+                '/cohortd.v1.SelectionService/ListJobs',
+                request_serializer=cohortd_dot_v1_dot_inspection__pb2.ListJobsRequest.SerializeToString,
+                response_deserializer=cohortd_dot_v1_dot_inspection__pb2.ListJobsResponse.FromString,
+                _registered_method=True)
+        self.ListPopulations = channel.unary_unary(
+                '/cohortd.v1.SelectionService/ListPopulations',
+                request_serializer=cohortd_dot_v1_dot_inspection__pb2.ListPopulationsRequest.SerializeToString,
+                response_deserializer=cohortd_dot_v1_dot_inspection__pb2.ListPopulationsResponse.FromString,
+                _registered_method=True)
+        self.ListStrategies = channel.unary_unary(
+                '/cohortd.v1.SelectionService/ListStrategies',
+                request_serializer=cohortd_dot_v1_dot_inspection__pb2.ListStrategiesRequest.SerializeToString,
+                response_deserializer=cohortd_dot_v1_dot_inspection__pb2.ListStrategiesResponse.FromString,
+                _registered_method=True)
+        self.GetStatus = channel.unary_unary(
+                '/cohortd.v1.SelectionService/GetStatus',
+                request_serializer=cohortd_dot_v1_dot_inspection__pb2.GetStatusRequest.SerializeToString,
+                response_deserializer=cohortd_dot_v1_dot_inspection__pb2.GetStatusResponse.FromString,
+                _registered_method=True)
+        self.ForgetClient = channel.unary_unary(
+                '/cohortd.v1.SelectionService/ForgetClient',
+                request_serializer=cohortd_dot_v1_dot_selection__pb2.ForgetClientRequest.SerializeToString,
+                response_deserializer=cohortd_dot_v1_dot_selection__pb2.ForgetClientResponse.FromString,
+                _registered_method=True)
+        self.DeleteJob = channel.unary_unary(
+                '/cohortd.v1.SelectionService/DeleteJob',
+                request_serializer=cohortd_dot_v1_dot_selection__pb2.DeleteJobRequest.SerializeToString,
+                response_deserializer=cohortd_dot_v1_dot_selection__pb2.DeleteJobResponse.FromString,
+                _registered_method=True)
 
 
 class SelectionServiceServicer(object):
@@ -71,7 +127,7 @@ class SelectionServiceServicer(object):
 
     def SelectClients(self, request, context):
         """Chooses a cohort, leases it and counts it, all or nothing. Fails with FAILED_PRECONDITION if fewer than
-        `min_count` clients are eligible.
+        `min_count` clients are eligible, or the constraints cannot be met.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -99,6 +155,13 @@ class SelectionServiceServicer(object):
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def PromoteBackups(self, request, context):
+        """Turns the round's next unused backups into primaries: they count as selected, and must have a result.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def RegisterClients(self, request, context):
         """Stores slow-changing columns, which then fill the gaps in every later request of the population.
         Large calls are stored in parts: after UNAVAILABLE, repeat the call to finish it.
@@ -109,6 +172,76 @@ class SelectionServiceServicer(object):
 
     def GetClientStats(self, request, context):
         """Says what is known of the given clients.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def GetRound(self, request, context):
+        """An open or retained round: its quorum, and what became of each member.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ExplainClient(self, request, context):
+        """Why a client was or was not picked in an open or retained round.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ListRounds(self, request, context):
+        """Open and retained rounds, newest first.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ListClients(self, request, context):
+        """The population's stored clients, in the order first seen.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ListJobs(self, request, context):
+        """The population's jobs, by name.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ListPopulations(self, request, context):
+        """The populations in Redis, by name.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ListStrategies(self, request, context):
+        """The installed strategies and their parameters.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def GetStatus(self, request, context):
+        """Fails with UNAVAILABLE unless the replica can use Redis.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ForgetClient(self, request, context):
+        """Erases a client's id and records from the population, and ends any lease on it.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def DeleteJob(self, request, context):
+        """Erases a job's records, rounds and learned policies, and frees its clients.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -137,6 +270,11 @@ def add_SelectionServiceServicer_to_server(servicer, server):
                     request_deserializer=cohortd_dot_v1_dot_selection__pb2.CancelRoundRequest.FromString,
                     response_serializer=cohortd_dot_v1_dot_selection__pb2.CancelRoundResponse.SerializeToString,
             ),
+            'PromoteBackups': grpc.unary_unary_rpc_method_handler(
+                    servicer.PromoteBackups,
+                    request_deserializer=cohortd_dot_v1_dot_selection__pb2.PromoteBackupsRequest.FromString,
+                    response_serializer=cohortd_dot_v1_dot_selection__pb2.PromoteBackupsResponse.SerializeToString,
+            ),
             'RegisterClients': grpc.unary_unary_rpc_method_handler(
                     servicer.RegisterClients,
                     request_deserializer=cohortd_dot_v1_dot_selection__pb2.RegisterClientsRequest.FromString,
@@ -146,6 +284,56 @@ def add_SelectionServiceServicer_to_server(servicer, server):
                     servicer.GetClientStats,
                     request_deserializer=cohortd_dot_v1_dot_selection__pb2.GetClientStatsRequest.FromString,
                     response_serializer=cohortd_dot_v1_dot_selection__pb2.GetClientStatsResponse.SerializeToString,
+            ),
+            'GetRound': grpc.unary_unary_rpc_method_handler(
+                    servicer.GetRound,
+                    request_deserializer=cohortd_dot_v1_dot_inspection__pb2.GetRoundRequest.FromString,
+                    response_serializer=cohortd_dot_v1_dot_inspection__pb2.GetRoundResponse.SerializeToString,
+            ),
+            'ExplainClient': grpc.unary_unary_rpc_method_handler(
+                    servicer.ExplainClient,
+                    request_deserializer=cohortd_dot_v1_dot_inspection__pb2.ExplainClientRequest.FromString,
+                    response_serializer=cohortd_dot_v1_dot_inspection__pb2.ExplainClientResponse.SerializeToString,
+            ),
+            'ListRounds': grpc.unary_unary_rpc_method_handler(
+                    servicer.ListRounds,
+                    request_deserializer=cohortd_dot_v1_dot_inspection__pb2.ListRoundsRequest.FromString,
+                    response_serializer=cohortd_dot_v1_dot_inspection__pb2.ListRoundsResponse.SerializeToString,
+            ),
+            'ListClients': grpc.unary_unary_rpc_method_handler(
+                    servicer.ListClients,
+                    request_deserializer=cohortd_dot_v1_dot_inspection__pb2.ListClientsRequest.FromString,
+                    response_serializer=cohortd_dot_v1_dot_inspection__pb2.ListClientsResponse.SerializeToString,
+            ),
+            'ListJobs': grpc.unary_unary_rpc_method_handler(
+                    servicer.ListJobs,
+                    request_deserializer=cohortd_dot_v1_dot_inspection__pb2.ListJobsRequest.FromString,
+                    response_serializer=cohortd_dot_v1_dot_inspection__pb2.ListJobsResponse.SerializeToString,
+            ),
+            'ListPopulations': grpc.unary_unary_rpc_method_handler(
+                    servicer.ListPopulations,
+                    request_deserializer=cohortd_dot_v1_dot_inspection__pb2.ListPopulationsRequest.FromString,
+                    response_serializer=cohortd_dot_v1_dot_inspection__pb2.ListPopulationsResponse.SerializeToString,
+            ),
+            'ListStrategies': grpc.unary_unary_rpc_method_handler(
+                    servicer.ListStrategies,
+                    request_deserializer=cohortd_dot_v1_dot_inspection__pb2.ListStrategiesRequest.FromString,
+                    response_serializer=cohortd_dot_v1_dot_inspection__pb2.ListStrategiesResponse.SerializeToString,
+            ),
+            'GetStatus': grpc.unary_unary_rpc_method_handler(
+                    servicer.GetStatus,
+                    request_deserializer=cohortd_dot_v1_dot_inspection__pb2.GetStatusRequest.FromString,
+                    response_serializer=cohortd_dot_v1_dot_inspection__pb2.GetStatusResponse.SerializeToString,
+            ),
+            'ForgetClient': grpc.unary_unary_rpc_method_handler(
+                    servicer.ForgetClient,
+                    request_deserializer=cohortd_dot_v1_dot_selection__pb2.ForgetClientRequest.FromString,
+                    response_serializer=cohortd_dot_v1_dot_selection__pb2.ForgetClientResponse.SerializeToString,
+            ),
+            'DeleteJob': grpc.unary_unary_rpc_method_handler(
+                    servicer.DeleteJob,
+                    request_deserializer=cohortd_dot_v1_dot_selection__pb2.DeleteJobRequest.FromString,
+                    response_serializer=cohortd_dot_v1_dot_selection__pb2.DeleteJobResponse.SerializeToString,
             ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
@@ -267,6 +455,33 @@ class SelectionService(object):
             _registered_method=True)
 
     @staticmethod
+    def PromoteBackups(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/cohortd.v1.SelectionService/PromoteBackups',
+            cohortd_dot_v1_dot_selection__pb2.PromoteBackupsRequest.SerializeToString,
+            cohortd_dot_v1_dot_selection__pb2.PromoteBackupsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
     def RegisterClients(request,
             target,
             options=(),
@@ -310,6 +525,276 @@ class SelectionService(object):
             '/cohortd.v1.SelectionService/GetClientStats',
             cohortd_dot_v1_dot_selection__pb2.GetClientStatsRequest.SerializeToString,
             cohortd_dot_v1_dot_selection__pb2.GetClientStatsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def GetRound(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/cohortd.v1.SelectionService/GetRound',
+            cohortd_dot_v1_dot_inspection__pb2.GetRoundRequest.SerializeToString,
+            cohortd_dot_v1_dot_inspection__pb2.GetRoundResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ExplainClient(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/cohortd.v1.SelectionService/ExplainClient',
+            cohortd_dot_v1_dot_inspection__pb2.ExplainClientRequest.SerializeToString,
+            cohortd_dot_v1_dot_inspection__pb2.ExplainClientResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ListRounds(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/cohortd.v1.SelectionService/ListRounds',
+            cohortd_dot_v1_dot_inspection__pb2.ListRoundsRequest.SerializeToString,
+            cohortd_dot_v1_dot_inspection__pb2.ListRoundsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ListClients(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/cohortd.v1.SelectionService/ListClients',
+            cohortd_dot_v1_dot_inspection__pb2.ListClientsRequest.SerializeToString,
+            cohortd_dot_v1_dot_inspection__pb2.ListClientsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ListJobs(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/cohortd.v1.SelectionService/ListJobs',
+            cohortd_dot_v1_dot_inspection__pb2.ListJobsRequest.SerializeToString,
+            cohortd_dot_v1_dot_inspection__pb2.ListJobsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ListPopulations(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/cohortd.v1.SelectionService/ListPopulations',
+            cohortd_dot_v1_dot_inspection__pb2.ListPopulationsRequest.SerializeToString,
+            cohortd_dot_v1_dot_inspection__pb2.ListPopulationsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ListStrategies(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/cohortd.v1.SelectionService/ListStrategies',
+            cohortd_dot_v1_dot_inspection__pb2.ListStrategiesRequest.SerializeToString,
+            cohortd_dot_v1_dot_inspection__pb2.ListStrategiesResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def GetStatus(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/cohortd.v1.SelectionService/GetStatus',
+            cohortd_dot_v1_dot_inspection__pb2.GetStatusRequest.SerializeToString,
+            cohortd_dot_v1_dot_inspection__pb2.GetStatusResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ForgetClient(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/cohortd.v1.SelectionService/ForgetClient',
+            cohortd_dot_v1_dot_selection__pb2.ForgetClientRequest.SerializeToString,
+            cohortd_dot_v1_dot_selection__pb2.ForgetClientResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def DeleteJob(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/cohortd.v1.SelectionService/DeleteJob',
+            cohortd_dot_v1_dot_selection__pb2.DeleteJobRequest.SerializeToString,
+            cohortd_dot_v1_dot_selection__pb2.DeleteJobResponse.FromString,
             options,
             channel_credentials,
             insecure,

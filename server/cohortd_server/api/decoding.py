@@ -9,12 +9,13 @@ import xxhash
 
 from cohortd import wire
 from cohortd.columns import CANDIDATE_COLUMNS, RESULT_COLUMNS, Array, Column, Names, pack_names
+from cohortd.constraints import Bandwidth, Constraints, Filters, Groups, Where
 from cohortd.errors import InvalidRequest
-from cohortd.inputs import Bandwidth, Filters
-from cohortd.v1 import clients_pb2, selection_pb2
+from cohortd.v1 import clients_pb2, constraints_pb2, selection_pb2
 from cohortd_server.selection import limits
+from cohortd_server.selection.ids import Ids
 from cohortd_server.selection.reports import Reports
-from cohortd_server.selection.request import SelectRequest
+from cohortd_server.selection.request import SelectRequest, check_range
 from cohortd_server.selection.strategies import registry
 
 _MAX_FIELDS = 1_024
@@ -53,12 +54,16 @@ def name(field: str, value: str) -> str:
     return value or "default"
 
 
-def _packed_fields(data: memoryview, message: Any) -> dict[str, memoryview]:
+def _packed_fields(data: memoryview, message: Any) -> list[tuple[str, memoryview]]:
     """The body of each field. Protobuf repacks a column that its encoder split or left unpacked."""
     known = message.DESCRIPTOR.fields_by_number
-    scanned = list(itertools.islice(wire.scan(data), len(known) + 1))
-    bodies = {known[number].name: body for number, _, body in scanned if number in known and body is not None}
-    if len(bodies) == len(scanned):
+    scanned = list(itertools.islice(wire.scan(data), len(known) + limits.ATTRIBUTES + 1))
+    bodies = [
+        (known[number].name, body) for number, _, body in scanned if number in known and body is not None
+    ]
+    columns = [field for field, _ in bodies if field != "attributes"]
+    limits.check("attributes", len(bodies) - len(columns), limits.ATTRIBUTES, "send only those that you use")
+    if len(bodies) == len(scanned) and len(set(columns)) == len(columns):
         return bodies
     parsed = message.FromString(bytes(data))
     parsed.DiscardUnknownFields()
@@ -102,11 +107,21 @@ def _matrix(field: str, data: memoryview) -> Array:
 
 
 def _reports(data: memoryview, message: Any, known: Mapping[str, Column]) -> Reports:
-    bodies = _packed_fields(data, message)
-    ids = names("ids", bodies.pop("ids", _EMPTY))
-    columns: dict[str, Names | memoryview] = {}
-    for field, body in bodies.items():
-        if len(body):
+    ids, columns, attributes = (
+        names("ids", _EMPTY),
+        dict[str, Names | memoryview](),
+        dict[str, Names | memoryview](),
+    )
+    for field, body in _packed_fields(data, message):
+        if field == "ids":
+            ids = names(field, body)
+        elif field == "attributes":
+            attribute = dict(_packed_fields(body, clients_pb2.Attribute))
+            label = str(attribute.get("name", _EMPTY), "utf-8", "replace")
+            if label in attributes:
+                raise InvalidRequest(f"the attribute {label!r} is given twice: give it once")
+            attributes[label] = names(label, attribute.get("values", _EMPTY))
+        elif len(body):
             match known[field].kind:
                 case "name":
                     columns[field] = names(field, body)
@@ -114,7 +129,7 @@ def _reports(data: memoryview, message: Any, known: Mapping[str, Column]) -> Rep
                     columns[field] = _matrix(field, body)
                 case kind:
                     columns[field] = _array(field, body, "<f4" if kind == "number" else "u1")
-    return Reports.checked(ids, columns, known)
+    return Reports.checked(ids, columns, known, attributes)
 
 
 def candidates(request: Request) -> Reports:
@@ -130,7 +145,56 @@ def given(message: Any) -> dict[str, Any]:
     return {field.name: value for field, value in message.ListFields()}
 
 
-_PLAIN_OPTIONS = {"count", "fraction", "min_count", "quorum", "exclusive", "lease_seconds", "seed", "dry_run"}
+def client_id(text: str) -> Ids:
+    return Ids.of("id", [text])
+
+
+def page_size(asked: int, most: int = 1_000) -> int:
+    check_range("page_size", asked, 0)
+    return min(asked or 100, most)
+
+
+def _listed(field: str, ids: clients_pb2.Ids) -> Any:
+    """An array of numbers, or a list of texts."""
+    packed = names(field, memoryview(ids.SerializeToString()))
+    if isinstance(packed, np.ndarray):
+        return packed
+    limits.check(field, bytes(packed).count(0), limits.CANDIDATES, "send fewer")
+    return str(packed, "utf-8", "replace").removesuffix("\0").split("\0")
+
+
+def _where(where: constraints_pb2.Where) -> Where:
+    fields = given(where)
+    for bound in ("at_least", "at_most"):
+        if f"version_{bound}" in fields:
+            if bound in fields:
+                raise InvalidRequest(f"where has both {bound} and version_{bound}: give one")
+            fields[bound] = fields.pop(f"version_{bound}")
+    for field in {"one_of", "none_of"} & fields.keys():
+        limits.check(
+            f"bytes in where.{field}", fields[field].ByteSize(), limits.LABELS * limits.ID_BYTES, "list fewer"
+        )
+        fields[field] = list(map(str, _listed(f"where.{field}", fields[field])))
+    return Where(**{"attribute": ""} | fields)
+
+
+def _constraints(constraints: constraints_pb2.Constraints) -> Constraints:
+    fields = given(constraints)
+    for field in {"required", "preferred", "blocked"} & fields.keys():
+        fields[field] = _listed(f"constraints.{field}", fields[field])
+    if "where" in fields:
+        limits.check("conditions", len(fields["where"]), limits.CONDITIONS, "merge some")
+        fields["where"] = list(map(_where, fields["where"]))
+    if "groups" in fields:
+        groups: dict[str, Any] = {"by": ""} | given(constraints.groups)
+        fields["groups"] = Groups(**groups)
+    return Constraints(**fields)
+
+
+_PLAIN_OPTIONS = {
+    *("count", "fraction", "concurrency", "min_count", "quorum"),
+    *("exclusive", "lease_seconds", "seed", "model_version", "dry_run"),
+}
 
 
 def select_request(request: Request) -> SelectRequest:
@@ -144,6 +208,8 @@ def select_request(request: Request) -> SelectRequest:
         backups="auto" if head.auto_backups else fields.get("backup_count"),
         filters=Filters(**given(head.filters)),
         bandwidth=Bandwidth(**{"total_hz": 0.0} | given(head.bandwidth)) if "bandwidth" in fields else None,
+        constraints=_constraints(head.constraints),
+        explain=_listed("explain", head.explain) if "explain" in fields else (),
         supersedes=head.supersedes_round_id,
         **{option: fields[option] for option in _PLAIN_OPTIONS & fields.keys()},
     )

@@ -1,16 +1,18 @@
 """Answers to messages."""
 
+import inspect
 from collections.abc import Mapping
 
 import numpy as np
 
 from cohortd import wire
 from cohortd.columns import Array
-from cohortd.v1 import clients_pb2, selection_pb2
+from cohortd.v1 import clients_pb2, inspection_pb2, selection_pb2
 from cohortd_server.selection.ids import Ids
 from cohortd_server.selection.report import Tally
 from cohortd_server.selection.reports import Reports
 from cohortd_server.selection.select import Decision
+from cohortd_server.selection.strategies.base import Strategy
 
 _STATS_TYPES = {
     field.name: {field.TYPE_FIXED32: "<u4", field.TYPE_FLOAT: "<f4", field.TYPE_DOUBLE: "<f8"}.get(
@@ -47,6 +49,8 @@ def cohort(decision: Decision, sent: Reports) -> selection_pb2.SelectClientsResp
         shortfall=decision.shortfall,
         excluded=decision.excluded,
         inclusion_probability=_listed(decision.inclusion_probability),
+        weights=_listed(decision.weights),
+        explanations=[vars(explanation) for explanation in decision.explanations],
         conflict_risk=_listed(decision.conflict_risk),
         bandwidth_hz=_listed(decision.bandwidth),
         warnings=sent.warnings,
@@ -62,6 +66,7 @@ def receipt(tally: Tally, sent: Reports) -> selection_pb2.ReportResultsResponse:
         completed=tally.completed,
         quorum_met=tally.quorum_met,
         closed=tally.closed,
+        staleness=tally.staleness,
         warnings=tally.warnings,
     )
 
@@ -69,3 +74,11 @@ def receipt(tally: Tally, sent: Reports) -> selection_pb2.ReportResultsResponse:
 def stats(columns: Mapping[str, Array]) -> clients_pb2.ClientStats:
     typed = {name: np.ascontiguousarray(values, _STATS_TYPES[name]) for name, values in columns.items()}
     return clients_pb2.ClientStats.FromString(b"".join(wire.encode_columns(clients_pb2.ClientStats, typed)))
+
+
+def strategy(kind: type[Strategy]) -> inspection_pb2.Strategy:
+    parameters = [
+        inspection_pb2.Parameter(name=name, default_value=str(field.default), description=field.description)
+        for name, field in kind.model_fields.items()
+    ]
+    return inspection_pb2.Strategy(name=kind.name, description=inspect.getdoc(kind), parameters=parameters)

@@ -1,16 +1,23 @@
 """`SelectionService`: each method decodes its request, asks the engine and encodes the answer."""
 
+import time
+
+from cohortd import __version__
+from cohortd.v1 import inspection_pb2 as inspection
 from cohortd.v1 import selection_pb2 as pb
 from cohortd_server.api import decoding, encoding
 from cohortd_server.api.decoding import Request
 from cohortd_server.engine.engine import Engine
+from cohortd_server.engine.queries import Queries
 from cohortd_server.engine.transaction import Call
 from cohortd_server.selection.ids import Ids
+from cohortd_server.selection.strategies import registry
 
 
 class SelectionService:
     def __init__(self, engine: Engine) -> None:
-        self._engine = engine
+        self._engine, self._queries = engine, Queries(engine.mirrors)
+        self._started = time.monotonic()
 
     def SelectClients(self, call: Call, request: Request) -> pb.SelectClientsResponse:
         asked = decoding.select_request(request)
@@ -18,8 +25,11 @@ class SelectionService:
 
     def ReportResults(self, call: Call, request: Request) -> pb.ReportResultsResponse:
         head, results = request.head, decoding.results(request)
-        final = head.final or not head.HasField("final")
-        return encoding.receipt(self._engine.report(call, head.round_id, results, final), results)
+        fields = decoding.given(head)
+        tally = self._engine.report(
+            call, head.round_id, results, fields.get("final", True), fields.get("model_version")
+        )
+        return encoding.receipt(tally, results)
 
     def RenewRound(self, call: Call, request: Request) -> pb.RenewRoundResponse:
         self._engine.renew(call, request.head.round_id)
@@ -34,7 +44,70 @@ class SelectionService:
         self._engine.register(call, clients)
         return pb.RegisterClientsResponse(warnings=clients.warnings)
 
+    def PromoteBackups(self, call: Call, request: Request) -> pb.PromoteBackupsResponse:
+        positions, ids = self._engine.promote(
+            call, request.head.round_id, decoding.given(request.head).get("count", 1)
+        )
+        return pb.PromoteBackupsResponse(ids=ids, positions=positions)
+
+    def ForgetClient(self, call: Call, request: Request) -> pb.ForgetClientResponse:
+        known, round_ids = self._engine.forget(call, decoding.client_id(request.head.id))
+        return pb.ForgetClientResponse(known=known, round_ids=round_ids)
+
+    def DeleteJob(self, call: Call, request: Request) -> pb.DeleteJobResponse:
+        self._engine.delete_job(call, decoding.name("job", request.head.job))
+        return pb.DeleteJobResponse()
+
     def GetClientStats(self, call: Call, request: Request) -> pb.GetClientStatsResponse:
         job, server = decoding.name("job", request.head.job), decoding.name("server", request.head.server)
         ids = Ids.parse("ids", decoding.names("ids", request.large))
-        return pb.GetClientStatsResponse(stats=encoding.stats(self._engine.stats(call, job, server, ids)))
+        return pb.GetClientStatsResponse(stats=encoding.stats(self._queries.stats(call, job, server, ids)))
+
+    def GetRound(self, call: Call, request: Request) -> inspection.GetRoundResponse:
+        return inspection.GetRoundResponse(round=self._queries.round(call, request.head.round_id))
+
+    def ExplainClient(self, call: Call, request: Request) -> inspection.ExplainClientResponse:
+        head = request.head
+        found = self._queries.explain(
+            call, decoding.client_id(head.id), head.round_id, decoding.name("job", head.job)
+        )
+        return inspection.ExplainClientResponse(explanation=vars(found))
+
+    def ListRounds(self, call: Call, request: Request) -> inspection.ListRoundsResponse:
+        head = request.head
+        job = decoding.name("job", head.job) if head.HasField("job") else None
+        size = decoding.page_size(head.page_size)
+        rounds, token = self._queries.rounds(call, job, head.with_members, size, head.page_token)
+        return inspection.ListRoundsResponse(rounds=rounds, next_page_token=token)
+
+    def ListClients(self, call: Call, request: Request) -> inspection.ListClientsResponse:
+        head = request.head
+        job, server = decoding.name("job", head.job), decoding.name("server", head.server)
+        size = decoding.page_size(head.page_size, most=10_000)
+        ids, stats, token = self._queries.clients(call, job, server, size, head.page_token)
+        return inspection.ListClientsResponse(ids=ids, stats=encoding.stats(stats), next_page_token=token)
+
+    def ListJobs(self, call: Call, request: Request) -> inspection.ListJobsResponse:
+        jobs, token = self._queries.jobs(
+            call, decoding.page_size(request.head.page_size), request.head.page_token
+        )
+        return inspection.ListJobsResponse(jobs=jobs, next_page_token=token)
+
+    def ListPopulations(self, call: Call, request: Request) -> inspection.ListPopulationsResponse:
+        names, token = self._queries.populations(
+            decoding.page_size(request.head.page_size), request.head.page_token
+        )
+        return inspection.ListPopulationsResponse(names=names, next_page_token=token)
+
+    def ListStrategies(self, call: Call, request: Request) -> inspection.ListStrategiesResponse:
+        return inspection.ListStrategiesResponse(
+            strategies=map(encoding.strategy, registry.strategy_classes().values())
+        )
+
+    def GetStatus(self, call: Call, request: Request) -> inspection.GetStatusResponse:
+        return inspection.GetStatusResponse(
+            version=__version__,
+            default_strategy=registry.DEFAULT,
+            uptime_seconds=time.monotonic() - self._started,
+            redis_seconds=self._queries.redis_seconds(),
+        )

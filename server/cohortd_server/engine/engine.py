@@ -1,4 +1,6 @@
-"""One method for each thing that a caller can ask."""
+"""One method for each call that changes something."""
+
+import itertools
 
 import numpy as np
 
@@ -8,15 +10,15 @@ from cohortd_server import metrics
 from cohortd_server.engine import transaction
 from cohortd_server.engine.learning import Learning
 from cohortd_server.engine.transaction import Call
-from cohortd_server.selection import leases, register
+from cohortd_server.selection import erase, leases, register
 from cohortd_server.selection.ids import Ids
 from cohortd_server.selection.population import Changes
 from cohortd_server.selection.report import Tally, report
 from cohortd_server.selection.reports import Reports
-from cohortd_server.selection.request import SelectRequest
-from cohortd_server.selection.rounds import Round, serial_of
+from cohortd_server.selection.request import SelectRequest, check_range
+from cohortd_server.selection.rounds import Role, Round, serial_of
 from cohortd_server.selection.select import Decision, select
-from cohortd_server.selection.stats import client_stats
+from cohortd_server.store import archive
 from cohortd_server.store.connection import Connection
 from cohortd_server.store.mirror import Mirror
 from cohortd_server.store.mirrors import Mirrors
@@ -25,7 +27,9 @@ _REGISTER_BYTES_PER_COMMIT = 1 << 20  # keeps each script short, so that Redis s
 
 
 def find_round(mirror: Mirror, round_id: str) -> Round:
-    round_ = mirror.population.open_round(round_id) or mirror.ended_round(serial_of(round_id))
+    round_ = mirror.population.open_round(round_id) or next(
+        archive.rounds(mirror, [serial_of(round_id)]), None
+    )
     if round_ is None or round_.id != round_id:
         raise NotFound(f"population {mirror.name!r} has no round {round_id!r}, or no longer retains it")
     return round_
@@ -51,13 +55,15 @@ class Engine:
             metrics.SHORTFALL.labels(*job).inc(decision.shortfall)
             metrics.CONFLICTS_AVOIDED.labels(*job).inc(decision.conflicts_avoided)
             for reason, count in decision.excluded.items():
-                metrics.EXCLUDED.labels(*job, reason).inc(count)
+                metrics.EXCLUDED.labels(*job, reason.partition(":")[0]).inc(count)
             self.learning.committed(mirror, done.committed)
         return decision
 
-    def report(self, call: Call, round_id: str, results: Reports, final: bool) -> Tally:
+    def report(
+        self, call: Call, round_id: str, results: Reports, final: bool, model_version: int | None
+    ) -> Tally:
         def decide(mirror: Mirror) -> tuple[Tally, Changes]:
-            return report(mirror.population, find_round(mirror, round_id), results, final)
+            return report(mirror.population, find_round(mirror, round_id), results, final, model_version)
 
         mirror = self.mirrors.get(call.population)
         done = transaction.write(mirror, call, decide, Tally)
@@ -95,8 +101,61 @@ class Engine:
 
             transaction.write(mirror, call, decide, bool if at is parts[-1] else None)
 
-    def stats(self, call: Call, job: str, server: str, ids: Ids) -> dict[str, Array]:
-        def look(mirror: Mirror) -> dict[str, Array]:
-            return client_stats(mirror.population, job, server, mirror.population.directory.find(ids))
+    def promote(self, call: Call, round_id: str, count: int) -> tuple[list[int], list[str]]:
+        """Where the promoted stand among the cohort's backups, and their ids."""
 
-        return transaction.read(self.mirrors.get(call.population), call, look)
+        def decide(mirror: Mirror) -> tuple[list[tuple[int, int]], Changes]:
+            round_ = find_round(mirror, round_id)
+            at, changes = leases.promote(mirror.population, round_, count)
+            primaries = np.count_nonzero(round_.members["role"] == Role.PRIMARY)
+            return list(
+                zip((at - primaries).tolist(), round_.members["row"][at].tolist(), strict=True)
+            ), changes
+
+        check_range("count", count, 1)
+        mirror = self.mirrors.get(call.population)
+        promoted = transaction.write(mirror, call, decide, list[tuple[int, int]]).answer
+        rows = np.array([row for _, row in promoted], np.intp)
+        ids = transaction.read(mirror, call, lambda mirror: erase.stored_ids(mirror.population, rows))
+        return [position for position, _ in promoted], ids
+
+    def forget(self, call: Call, client: Ids) -> tuple[bool, list[str]]:
+        """Whether the client was known, and the rounds that it joined."""
+
+        def decide(mirror: Mirror) -> tuple[int, Changes | None]:
+            row = int(mirror.population.directory.find(client)[0])
+            return row, erase.forget(mirror.population, row) if row else None
+
+        mirror = self.mirrors.get(call.population)
+        row = transaction.write(mirror, call, decide, int).answer
+        if not row:
+            return False, []
+        _write_pages(mirror, call)
+        still_open = transaction.read(
+            mirror, call, lambda mirror: list(mirror.population.catalog.open_rounds.values())
+        )
+        rounds = itertools.chain(still_open, archive.rounds(mirror, archive.serials(mirror)))
+        joined = {round_.serial: round_.id for round_ in rounds if row in round_.members["row"]}
+        return True, [joined[serial] for serial in sorted(joined)]
+
+    def delete_job(self, call: Call, job: str) -> None:
+        def decide(mirror: Mirror) -> tuple[list[str], Changes]:
+            catalog = mirror.population.catalog
+            if job not in catalog.jobs:
+                raise NotFound(f"population {mirror.name!r} has no job {job!r}")
+            ended = [
+                round_.serial
+                for round_ in archive.rounds(mirror, archive.serials(mirror))
+                if round_.job == job
+            ]
+            servers = [server for name, server in catalog.servers if name == job]
+            return servers, Changes(deleted_job=job, erased_rounds=ended)
+
+        mirror = self.mirrors.get(call.population)
+        transaction.write(mirror, call, decide, list[str])
+        _write_pages(mirror, call)
+
+
+def _write_pages(mirror: Mirror, call: Call) -> None:
+    """After an erasure, any commit brings the pages and the checkpoint up to date."""
+    transaction.write(mirror, call, lambda _: (None, Changes()), None)

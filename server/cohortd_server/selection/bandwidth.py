@@ -3,8 +3,8 @@
 import numpy as np
 
 from cohortd.columns import Array
+from cohortd.constraints import Bandwidth
 from cohortd.errors import InvalidRequest
-from cohortd.inputs import Bandwidth
 from cohortd_server.selection.pool import Pool, fill_with_median
 
 

@@ -60,14 +60,7 @@ class Directory:
         self._keys, self._starts, self._lengths = (
             grown(column, self.size) for column in (self._keys, self._starts, self._lengths)
         )
-        self._keys[rows] = ids.keys
-        if ids.texts is not None:
-            data, lengths = ids.texts.compact(), ids.texts.lengths
-            self._starts[rows] = self._data_size + np.cumsum(lengths, dtype=np.int64) - lengths
-            self._lengths[rows] = lengths
-            self._data = grown(self._data, self._data_size + len(data) + PADDING)
-            self._data[self._data_size : self._data_size + len(data)] = data
-            self._data_size += len(data)
+        self._store(rows, ids)
         taken = self._probe(ids.keys) != 0
         taken[ids.sharing_a_key()] = True
         for row, client in zip(rows[taken].tolist(), self.ids(rows[taken]).tolist(), strict=True):
@@ -77,6 +70,23 @@ class Directory:
             rows = np.concatenate((self._slots[self._slots != 0], rows))
             self._slots = np.zeros(1 << (self.size * _SLOTS_PER_ROW).bit_length(), np.int32)
         self._insert(rows)
+
+    def rename(self, row: int, text: str) -> None:
+        """Give a row an id that nobody will look up, and wipe its old one from memory."""
+        start, length = int(self._starts[row]), int(self._lengths[row])
+        self._data[start : start + length] = 0
+        self._overflow = {client: entry for client, entry in self._overflow.items() if entry[1] != row}
+        self._store(np.array([row]), Ids.of("id", [text]))
+
+    def _store(self, rows: Array, ids: Ids) -> None:
+        self._keys[rows] = ids.keys
+        if ids.texts is not None:
+            data, lengths = ids.texts.compact(), ids.texts.lengths
+            self._starts[rows] = self._data_size + np.cumsum(lengths, dtype=np.int64) - lengths
+            self._lengths[rows] = lengths
+            self._data = grown(self._data, self._data_size + len(data) + PADDING)
+            self._data[self._data_size : self._data_size + len(data)] = data
+            self._data_size += len(data)
 
     def _home(self, keys: Array) -> Array:
         slots: Array = keys ^ self._secret
@@ -102,3 +112,17 @@ class Directory:
             self._slots[slots[free]] = rows[free]
             lost = self._slots[slots] != rows
             rows, slots = rows[lost], (slots[lost] + 1) % len(self._slots)
+
+
+def positions_in(listed: Ids, wanted: Ids) -> Array:
+    """Where each of `wanted` stands in `listed`, which must be distinct, or -1."""
+    if not len(wanted):
+        return np.empty(0, np.intp)
+    # A sieve on the keys' low bits leaves few of a long list to look at closely.
+    sieve = np.zeros(1 << 16, bool)
+    sieve[wanted.keys.astype(np.uint16)] = True
+    near = np.flatnonzero(sieve.take(listed.keys.astype(np.uint16)))
+    directory = Directory()
+    directory.add(listed.take(near))
+    positions: Array = np.append(-1, near)[directory.find(wanted)]
+    return positions

@@ -6,19 +6,28 @@ from typing import Any
 
 import numpy as np
 
-from cohortd.columns import Array, Flag, parse_network
+from cohortd.columns import Array, Flag, Network
+from cohortd.constraints import Filters, Test, below, is_no
 from cohortd_server.selection.pool import Pool
 from cohortd_server.selection.reports import is_unknown
-from cohortd_server.selection.request import SelectRequest
+
+Show = Callable[[Pool, Array], list[str]]
+
+
+def _number_text(_: Pool, values: Array) -> list[str]:
+    return [f"{value:.6g}" for value in values.tolist()]
 
 
 @dataclass(frozen=True)
 class Rule:
     reason: str
     values: Callable[[Pool], Array | None]
-    fails: Callable[[Array, Any], Array]
-    """Given the values and the threshold. An unknown value must not fail."""
+    fails: Test
     threshold: Any
+    wants: str = ""
+    """What the rule asks for, in words. Default: the threshold."""
+    show: Show = _number_text
+    """Values, in words."""
     exclude_unknown: bool = False
 
     def failures(self, pool: Pool) -> Array | None:
@@ -26,72 +35,99 @@ class Rule:
         if values is None:
             return np.ones(len(pool), bool) if self.exclude_unknown else None
         failed = self.fails(values, self.threshold)
-        return failed | is_unknown(values) if self.exclude_unknown else failed
+        return (failed | is_unknown(values)) if self.exclude_unknown else failed
+
+    def shown(self, pool: Pool) -> list[str]:
+        values = self.values(pool)
+        if values is None:
+            return ["unknown"] * len(pool)
+        pairs = zip(self.show(pool, values), is_unknown(values).tolist(), strict=True)
+        return ["unknown" if unknown else text for text, unknown in pairs]
 
 
-def column(name: str) -> Callable[[Pool], Array | None]:
-    return lambda pool: pool.reported(name)
+def _column(name: str) -> Callable[[Pool], Array | None]:
+    derived: dict[str, Callable[[Pool], Array | None]] = {
+        "num_samples": Pool.num_samples,
+        "conflict_risk": Pool.conflict_risk,
+    }
+    return derived.get(name) or (lambda pool: pool.reported(name))
 
 
-def below(values: Array, threshold: float) -> Array:
-    return values < np.float32(threshold)  # rounded like the values, so that 0.7 is not below 0.7
+def _flag_text(_: Pool, values: Array) -> list[str]:
+    return [Flag(value).name.lower() for value in values.tolist()]
 
 
-def above(values: Array, threshold: float) -> Array:
-    return values > np.float32(threshold)
+def _network_text(_: object, values: Array) -> list[str]:
+    return [Network(value).name.lower() for value in values.tolist()]
 
 
-def _is_no(values: Array, _: object) -> Array:
-    failed: Array = values == np.uint8(Flag.NO)
-    return failed
+AVAILABLE = Rule("unavailable", _column("available"), is_no, True, "yes", _flag_text)
 
 
-def _not_among(values: Array, allowed: list[int]) -> Array:
-    failed: Array = values != 0
-    for code in allowed:
-        failed &= values != np.uint8(code)
-    return failed
-
-
-AVAILABLE = Rule("unavailable", column("available"), _is_no, True)
-
-
-def filter_rules(request: SelectRequest) -> Iterator[Rule]:
-    filters = request.filters
-    networks = {parse_network(network) for network in filters.networks}
-    rules: list[tuple[str, Callable[[Pool], Array | None], Callable[[Array, Any], Array], Any]] = [
-        ("low_battery", column("battery_level"), below, filters.min_battery),
-        ("not_charging", column("charging"), _is_no, filters.require_charging or None),
-        ("wrong_network", column("network"), _not_among, sorted(networks) or None),
-        ("busy_cpu", column("cpu_usage"), above, filters.max_cpu_usage),
-        ("few_samples", Pool.num_samples, below, filters.min_samples),
-        ("high_latency", column("latency_seconds"), above, filters.max_latency_seconds),
-        ("conflict_risk", Pool.conflict_risk, above, filters.max_conflict_risk),
-    ]
-    for reason, values, fails, threshold in rules:
-        if threshold is not None:
-            yield Rule(reason, values, fails, threshold, filters.exclude_unknown)
+def filter_rules(filters: Filters) -> Iterator[Rule]:
+    for reason, name, fails, threshold in filters.tests():
+        show: Show
+        match name:
+            case "charging":
+                wants, show = "yes", _flag_text
+            case "network":
+                wants, show = " or ".join(_network_text(None, np.array(threshold))), _network_text
+            case _:
+                wants, show = f"at {'least' if fails is below else 'most'} {threshold:g}", _number_text
+        yield Rule(reason, _column(name), fails, threshold, wants, show, filters.exclude_unknown)
 
 
 def lease_rule(ignoring: int) -> Rule:
     """Excludes clients that any round holds, but for the one with the serial `ignoring`."""
+
+    def holder(pool: Pool, serials: Array) -> list[str]:
+        rounds = pool.context.population.catalog.open_rounds
+        return [f"a lease in round {rounds[serial].id}" for serial in serials.tolist()]
+
     return Rule(
         "leased",
         lambda pool: pool.context.population.lease_holders(pool.rows),
         lambda holders, own: (holders != 0) & (holders != own),
         ignoring,
+        "no lease",
+        holder,
     )
 
 
-def screen(pool: Pool, rules: list[Rule]) -> tuple[Pool, dict[str, Array]]:
-    """The clients that pass every rule, and by reason a mask over `pool` of those that do not."""
-    excluded: dict[str, Array] = {}
-    out = None
+@dataclass
+class Screening:
+    everyone: Pool
+    eligible: Pool
+    failed: list[tuple[Rule, Array]]
+    """Each rule that excluded anyone, with a mask over `everyone`. The masks do not overlap."""
+
+    def counts(self, among: Array | slice = slice(None)) -> dict[str, int]:
+        counts: dict[str, int] = {}
+        for rule, mask in self.failed:
+            if number := int(np.count_nonzero(mask[among])):
+                counts[rule.reason] = counts.get(rule.reason, 0) + number
+        return counts
+
+    def failures(self, positions: Array) -> dict[int, tuple[str, str, str]]:
+        """For each of these candidates that is excluded, by index: the rule, its value and what is wanted."""
+        found = {}
+        for rule, mask in self.failed:
+            if len(at := np.flatnonzero(mask[positions])):
+                wants = rule.wants or str(rule.threshold)
+                for index, value in zip(
+                    at.tolist(), rule.shown(self.everyone.subset(positions[at])), strict=True
+                ):
+                    found[index] = rule.reason, value, wants
+        return found
+
+
+def screen(pool: Pool, rules: list[Rule]) -> Screening:
+    failures, out = [], None
     for rule in rules:
         failed = rule.failures(pool)
         if failed is not None and out is not None:
             failed &= ~out
         if failed is not None and failed.any():
-            excluded[rule.reason] = failed | excluded[rule.reason] if rule.reason in excluded else failed
+            failures.append((rule, failed))
             out = failed if out is None else out | failed
-    return pool if out is None else pool.subset(np.flatnonzero(~out)), excluded
+    return Screening(pool, pool if out is None else pool.subset(np.flatnonzero(~out)), failures)

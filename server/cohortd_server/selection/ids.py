@@ -5,14 +5,14 @@ Every id has a 64-bit key: the number itself, or a hash of the text. Keys are th
 random draws are made from them. Two texts can share a key, so identity always compares the text.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cache
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
-from cohortd.columns import Array, ClientId, Names
+from cohortd.columns import Array, ClientId, Names, as_sequence, pack_names
 from cohortd.errors import InvalidRequest
 from cohortd_server.selection import limits
 
@@ -156,6 +156,11 @@ class Ids:
         at, numbers = _decimals(data, starts, lengths)
         keys[at], lengths[at] = numbers, 0
         return cls(keys, Texts(data, starts, lengths) if len(at) < len(keys) else None)
+
+    @classmethod
+    def of(cls, field: str, values: Iterable[Any], *, labels: bool = False) -> Self:
+        """From Python values."""
+        return cls.parse(field, pack_names(field, as_sequence(field, values), labels=labels), optional=labels)
 
     def __len__(self) -> int:
         return len(self.keys)

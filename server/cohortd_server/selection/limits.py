@@ -14,6 +14,9 @@ OPEN_ROUNDS = 10_000
 JOBS = 1_000
 SERVERS = 10_000
 LABELS = 10_000
+ATTRIBUTES = 32
+CONDITIONS = 64
+EXPLAINED = 500
 
 
 def check(what: str, value: SupportsFloat, limit: float, fix: str) -> None:

@@ -88,7 +88,15 @@ class Pool:
         """Where these clients stand in the request."""
         return indexes if self._positions is None else self._positions.take(indexes)
 
-    def _own(self, column: Array) -> Array:
+    def indexes(self, positions: Array) -> Array:
+        """The inverse of `positions`, or -1 if not here. The pool must be in the request's order."""
+        if self._positions is None or not len(positions):
+            return positions
+        at = np.searchsorted(self._positions, positions)
+        return np.where(np.append(self._positions, -2)[at] == positions, at, -1)
+
+    def of_request(self, column: Array) -> Array:
+        """These clients' part of a column that covers the whole request."""
         return column if self._positions is None else column.take(self._positions, axis=0, mode="clip")
 
     @cached_property
@@ -120,7 +128,7 @@ class Pool:
         """A candidate column, with registered values in its gaps. None if it was never sent or registered."""
         sent = self.context.request.candidates.columns.get(name)
         key = self.context.population.attributes.get(name)
-        values = None if sent is None else self._own(sent)
+        values = None if sent is None else self.of_request(sent)
         if key is None or (values is not None and not is_unknown(values).any()):
             return values
         registered = self._scan(key, "value")

@@ -42,11 +42,18 @@ class Changes(msgspec.Struct, omit_defaults=True):
     opened: list[Round] = []
     members: list[MemberChange] = []
     renewed: list[int] = []
+    renamed: dict[int, str] = {}
+    """By row: the stand-in for a forgotten client's id."""
+    deleted_job: str | None = None
+    erased_rounds: list[int] = []
+    """Ended rounds that are to be retained no longer."""
 
     @property
     def grows(self) -> bool:
         """Whether this starts something new, as opposed to winding up a round. A full Redis refuses it."""
-        return bool(self.opened) or any(change.table[0] == "attribute" for change in self.rows)
+        return bool(self.opened) or (
+            not self.renamed and any(change.table[0] == "attribute" for change in self.rows)
+        )
 
 
 class Catalog(msgspec.Struct):
@@ -54,10 +61,12 @@ class Catalog(msgspec.Struct):
 
     rounds_started: int = 0
     open_rounds: dict[int, Round] = {}
+    latest_rounds: dict[str, str] = {}
+    """By job: the id of its latest round."""
     jobs: dict[str, JobRecord] = {}
     servers: dict[tuple[str, str], ServerRecord] = {}
     labels: dict[int, ClientId] = {}
-    """The registered region names, by key."""
+    """The texts of registered regions and attributes, by key."""
 
 
 _NEW_JOB, _NEW_SERVER = JobRecord(), ServerRecord()
@@ -95,6 +104,13 @@ class Population:
         round_ = self.catalog.open_rounds.get(serial_of(round_id))
         return round_ if round_ and round_.id == round_id else None
 
+    def open_rounds_of(self, job: str, server: str) -> list[Round]:
+        return [
+            round_
+            for round_ in self.catalog.open_rounds.values()
+            if (round_.job, round_.server) == (job, server)
+        ]
+
     def overdue_rounds(self) -> Iterator[Round]:
         return (round_ for round_ in self.catalog.open_rounds.values() if round_.expires_ms <= self.now_ms)
 
@@ -120,7 +136,7 @@ class Population:
                 self._release(round_, round_.members["row"])
         for round_ in changes.opened:
             catalog.rounds_started = round_.serial
-            catalog.open_rounds[round_.serial] = round_
+            catalog.open_rounds[round_.serial], catalog.latest_rounds[round_.job] = round_, round_.id
             round_.members = round_.members.copy()
             self._lease(round_)
         for edit in changes.members:
@@ -130,6 +146,23 @@ class Population:
         for serial in (*changes.renewed, *(round_.serial for round_ in changes.opened)):
             round_ = catalog.open_rounds[serial]
             round_.expires_ms = self.now_ms + round_.lease_ms
+        for row, text in changes.renamed.items():
+            self.directory.rename(row, text)
+        if changes.deleted_job is not None:
+            self._delete(changes.deleted_job)
+
+    def tables_of(self, job: str) -> list[TableKey]:
+        return [key for key in self.tables if key[0] in ("job", "server") and key[1] == job]
+
+    def _delete(self, job: str) -> None:
+        catalog = self.catalog
+        for key in self.tables_of(job):
+            del self.tables[key]
+        for round_ in [round_ for round_ in catalog.open_rounds.values() if round_.job == job]:
+            self._release(catalog.open_rounds.pop(round_.serial), round_.members["row"])
+        catalog.jobs.pop(job, None)
+        catalog.latest_rounds.pop(job, None)
+        catalog.servers = {key: server for key, server in catalog.servers.items() if key[0] != job}
 
     def _lease(self, round_: Round) -> None:
         if round_.exclusive:

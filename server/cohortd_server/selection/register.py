@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from cohortd.columns import Array, ClientId
+from cohortd.columns import CANDIDATE_COLUMNS, Array, ClientId
 from cohortd.errors import InvalidRequest
 from cohortd_server.selection import limits
 from cohortd_server.selection.ids import NO_NAME
@@ -19,6 +19,8 @@ def register(population: Population, clients: Reports, at: Array, with_labels: b
     ids = clients.ids.take(at)
     rows, new_ids = population.directory.assign(ids, population.directory.find(ids))
     changes = Changes(new_ids=new_ids, labels=_new_labels(population, clients) if with_labels else {})
+    names = {*population.attributes, *clients.columns} - CANDIDATE_COLUMNS.keys()
+    limits.check("registered attributes", len(names), limits.ATTRIBUTES, "reuse their names")
     for name, column in clients.columns.items():
         key, values = attribute_key(name, column), column[at]
         if population.attributes.get(name, key) != key:

@@ -8,11 +8,11 @@ from cohortd_server.selection import conflict, history
 from cohortd_server.selection.population import Changes, MemberChange, Population, RowChange
 from cohortd_server.selection.records import CLIENTS
 from cohortd_server.selection.reports import Reports
-from cohortd_server.selection.rounds import DROPPED, PENDING, Role, Round
+from cohortd_server.selection.rounds import DROPPED, OUTCOME_NAMES, PENDING, Role, Round
 
 # Plain integers: numpy compares with these several times faster than with enum members.
 _COMPLETED, _FAILED, _TIMED_OUT, _CONFLICT, _CANCELLED = map(int, Outcome)
-_PRIMARY, _BACKUP, _USED_BACKUP = map(int, Role)
+_BACKUP, _USED_BACKUP = Role.BACKUP.value, Role.USED_BACKUP.value
 _NUMBERS = ("duration_seconds", "loss", "num_samples", "reward")
 
 
@@ -30,10 +30,13 @@ class Tally(msgspec.Struct, kw_only=True):
     completed: int
     quorum_met: bool
     closed: bool
+    staleness: int
     warnings: list[str]
 
 
-def report(population: Population, round_: Round, results: Reports, final: bool) -> tuple[Tally, Changes]:
+def report(
+    population: Population, round_: Round, results: Reports, final: bool, model_version: int | None = None
+) -> tuple[Tally, Changes]:
     was_open = round_.ending is None
     size = len(results.ids)
     outcome = np.maximum(results.columns.get("outcome", np.zeros(size, np.uint8)), _COMPLETED)
@@ -48,7 +51,7 @@ def report(population: Population, round_: Round, results: Reports, final: bool)
     members, at = round_.members.copy(), member_at[taken]
     members["outcome"][at] = outcome[taken]
     if final and was_open:
-        dropped = np.flatnonzero((members["outcome"] == PENDING) & (members["role"] == _PRIMARY))
+        dropped = np.flatnonzero((members["outcome"] == PENDING) & (members["role"] != _BACKUP))
         members["outcome"][dropped] = DROPPED
         at = np.concatenate((at, dropped))
     values = {name: np.full(len(at), np.nan, np.float32) for name in _NUMBERS}
@@ -72,7 +75,7 @@ def report(population: Population, round_: Round, results: Reports, final: bool)
     refused = np.flatnonzero(~inside)
     tally = Tally(
         job=round_.job,
-        outcomes={name: counts[code] for name, code in _OUTCOME_CODES.items() if counts[code]},
+        outcomes={name: counts[code] for code, name in OUTCOME_NAMES.items() if counts[code]},
         accepted=len(taken),
         duplicates=size - len(refused) - len(taken),
         late=0 if was_open else len(taken),
@@ -80,12 +83,16 @@ def report(population: Population, round_: Round, results: Reports, final: bool)
         completed=completed,
         quorum_met=completed >= round_.quorum,
         closed=closed,
+        staleness=_staleness(population, round_, model_version),
         warnings=results.warnings + _nan_warnings(results, outcome),
     )
     return tally, changes
 
 
-_OUTCOME_CODES = {outcome.name.lower(): int(outcome) for outcome in Outcome} | {"dropped": DROPPED}
+def _staleness(population: Population, round_: Round, model_version: int | None) -> int:
+    if model_version is None or round_.model_version is None:
+        return population.server(round_.job, round_.server).rounds - round_.server_round
+    return max(-(2**63), min(model_version - round_.model_version, 2**63 - 1))
 
 
 def _find_members(round_: Round, rows: Array) -> tuple[Array, Array]:

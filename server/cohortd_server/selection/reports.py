@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from cohortd.columns import Array, Column, Names, check_length
+from cohortd.columns import ATTRIBUTE, Array, Column, Names, check_length
 from cohortd.errors import InvalidRequest
 from cohortd_server.selection import limits
 from cohortd_server.selection.ids import Ids
@@ -14,7 +14,7 @@ from cohortd_server.selection.records import UNKNOWN
 
 
 def unknown_value(values: Array) -> float:
-    blank: float = UNKNOWN[values.dtype.str[1:]]
+    blank: float = UNKNOWN.get(values.dtype.str[1:], np.nan)
     return blank
 
 
@@ -38,10 +38,25 @@ class Reports:
 
     @classmethod
     def checked(
-        cls, ids: Names | memoryview, columns: Mapping[str, Names | memoryview], known: Mapping[str, Column]
+        cls,
+        ids: Names | memoryview,
+        columns: Mapping[str, Names | memoryview],
+        known: Mapping[str, Column],
+        attributes: Mapping[str, Names | memoryview] | None = None,
     ) -> Self:
         reports = cls(Ids.parse("ids", ids), not isinstance(ids, np.ndarray))
         reports.ids.check_distinct("ids")
+        if attributes:
+            limits.check("attributes", len(attributes), limits.ATTRIBUTES, "send only those that you use")
+            for name in attributes:
+                limits.check(
+                    "bytes in an attribute's name", len(name.encode()), limits.NAME_BYTES, "shorten it"
+                )
+                if not name or name in known:
+                    raise InvalidRequest(
+                        f"an attribute is named {name!r}: use a name that no built-in column has"
+                    )
+            columns, known = {**columns, **attributes}, {**known, **dict.fromkeys(attributes, ATTRIBUTE)}
         for name, values in columns.items():
             if known[name].kind == "name":
                 reports.labels[name] = Ids.parse(name, values, optional=True)

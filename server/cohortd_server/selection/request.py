@@ -1,17 +1,32 @@
 """A request for a cohort, checked as it is made."""
 
 import math
+import re
 import secrets
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Literal
 
+import numpy as np
+
+from cohortd.columns import Array, ClientId
+from cohortd.constraints import Bandwidth, Constraints, Filters
 from cohortd.errors import InvalidRequest
-from cohortd.inputs import Bandwidth, Filters
 from cohortd_server.selection import limits
+from cohortd_server.selection.directory import positions_in
+from cohortd_server.selection.ids import Ids
 from cohortd_server.selection.reports import Reports
 
 if TYPE_CHECKING:
     from cohortd_server.selection.strategies.base import Strategy
+
+_NOWHERE = np.empty(0, np.intp)
+
+
+def version(text: str) -> tuple[int, ...] | None:
+    """The leading numbers of "v5.10.0-beta", less trailing zeros: (5, 10)."""
+    found = re.match(r"\s*v?([0-9]+(?:\.[0-9]+)*)", text[: limits.ID_BYTES], re.IGNORECASE)
+    return tuple(map(int, re.sub(r"(\.0+)+$", "", found[1]).split("."))) if found else None
 
 
 def check_range(name: str, value: float | None, low: float, high: float = math.inf) -> None:
@@ -28,15 +43,19 @@ class SelectRequest:
     candidates: Reports
     count: int | None = None
     fraction: float | None = None
+    concurrency: int | None = None
     min_count: int = 1
     quorum: int | None = None
     backups: int | Literal["auto"] | None = None
     filters: Filters = field(default_factory=Filters)
+    constraints: Constraints = field(default_factory=Constraints)
     bandwidth: Bandwidth | None = None
     exclusive: bool = True
     lease_seconds: float = 300.0
     seed: int | None = None
+    model_version: int | None = None
     dry_run: bool = False
+    explain: Collection[ClientId] = ()
     supersedes: str = ""
     """A round to close in the same commit, if it is still open."""
     entropy: int = field(default_factory=lambda: secrets.randbits(64))
@@ -45,9 +64,16 @@ class SelectRequest:
     """The published weights of this server's agent, for a learned strategy."""
 
     def __post_init__(self) -> None:
-        if (self.count is None) == (self.fraction is None):
-            raise InvalidRequest("give either count or fraction, such as count=10")
+        self.strategy.check(self)
+        sizes = sum(size is not None for size in (self.count, self.fraction, self.concurrency))
+        if sizes != 1 and not self.strategy.sizes_itself:
+            raise InvalidRequest("give one of count, fraction and concurrency, such as count=10")
         check_range("count", self.count, 1)
+        check_range("concurrency", self.concurrency, 1)
+        if self.concurrency and (self.constraints.groups or len(self.constraints.required)):
+            raise InvalidRequest(
+                "required clients and groups hold for one cohort, not for a concurrency: give count"
+            )
         if self.fraction is not None and not 0 < self.fraction <= 1:
             raise InvalidRequest(f"fraction is {self.fraction:g}: give a number above 0 and at most 1")
         check_range("min_count", self.min_count, 0, self.count or math.inf)
@@ -62,3 +88,39 @@ class SelectRequest:
         if self.bandwidth:
             for name, value in vars(self.bandwidth).items():
                 check_range(f"bandwidth.{name}", value, 1e-9)
+        self._check_constraints()
+        limits.check("clients to explain", len(self.explain), limits.EXPLAINED, "ask about fewer")
+        lists = {name: getattr(self.constraints, name) for name in ("required", "preferred", "blocked")}
+        self.named = {
+            name: Ids.of(name, ids) for name, ids in (lists | {"explain": self.explain}).items() if len(ids)
+        }
+        self._positions = {name: positions_in(self.candidates.ids, ids) for name, ids in self.named.items()}
+        if "required" in self.named:
+            self.named["required"].check_distinct("constraints.required")
+
+    def _check_constraints(self) -> None:
+        constraints = self.constraints
+        for name in ("min_gap_rounds", "max_selections"):
+            check_range(f"constraints.{name}", getattr(constraints, name), 0)
+        for name in ("required", "preferred"):
+            limits.check(f"{name} clients", len(getattr(constraints, name)), limits.COHORT, "name fewer")
+        for where in constraints.where:
+            for bound in (where.at_least, where.at_most):
+                if isinstance(bound, str) and version(bound) is None:
+                    raise InvalidRequest(
+                        f"a bound on {where.attribute} is {bound!r}: give a number, or a version"
+                    )
+        if groups := constraints.groups:
+            named = (*(groups.at_least_in or {}).values(), *(groups.at_most_in or {}).values())
+            limits.check("named groups", len(named), 2 * limits.LABELS, "name fewer")
+            for size in (groups.at_least, groups.at_most, *named):
+                check_range(f"a bound on groups by {groups.by}", size, 0)
+
+    @property
+    def has_quotas(self) -> bool:
+        constraints = self.constraints
+        return bool(len(constraints.required) or len(constraints.preferred) or constraints.groups)
+
+    def positions_of(self, name: str) -> Array:
+        """Where each client that is `required`, `preferred`, `blocked` or to `explain` stands, or -1."""
+        return self._positions.get(name, _NOWHERE)

@@ -1,57 +1,74 @@
-"""Choosing a cohort: filter, choose, fund, add backups, lease and count."""
+"""Choosing a cohort: filter, choose, fund and add backups. `opening` then leases and counts it."""
 
 import msgspec
 import numpy as np
 
+from cohortd.answers import Explanation
 from cohortd.columns import Array
 from cohortd.errors import NotEnoughClients
-from cohortd_server.selection import backups, bandwidth, conflict, filters, history, limits
-from cohortd_server.selection.pool import Pool
-from cohortd_server.selection.population import Changes, Population, RowChange
+from cohortd_server.selection import backups, bandwidth, explain, filters, limits, opening
+from cohortd_server.selection.constraints import constraint_rules
+from cohortd_server.selection.filters import Screening
+from cohortd_server.selection.pool import Pool, fill_with_median
+from cohortd_server.selection.population import Changes, Population
+from cohortd_server.selection.quotas import Quotas
 from cohortd_server.selection.request import SelectRequest
-from cohortd_server.selection.rounds import MEMBER, Role, Round
+from cohortd_server.selection.rounds import Round
 from cohortd_server.selection.strategies.base import NOBODY, Choice
 
 
-class Decision(msgspec.Struct, kw_only=True):
+class Decision(msgspec.Struct, kw_only=True, omit_defaults=True):
     """A cohort, as positions in the request. It holds no id, so it can be kept for repeats of the request."""
 
     round_id: str = ""
     round_number: int
-    primary: Array
-    backup: Array
-    unfunded: Array
-    shortfall: int
-    excluded: dict[str, int]
-    inclusion_probability: Array | None
-    conflict_risk: Array
-    bandwidth: Array | None
-    conflicts_avoided: float
+    primary: Array = NOBODY
+    backup: Array = NOBODY
+    unfunded: Array = NOBODY
+    shortfall: int = 0
+    excluded: dict[str, int] = {}
+    inclusion_probability: Array | None = None
+    weights: Array | None = None
+    conflict_risk: Array = NOBODY
+    bandwidth: Array | None = None
+    explanations: list[Explanation] = []
+    conflicts_avoided: float = 0.0
     """How many leased clients a uniform draw would be expected to book."""
 
 
 def select(population: Population, request: SelectRequest) -> tuple[Decision, Changes | None]:
     everyone = Pool.of(population, request)
     superseded = population.open_round(request.supersedes) if request.supersedes else None
-    pool, masks = filters.screen(everyone, _rules(population, request, superseded))
-    excluded = {reason: int(np.count_nonzero(mask)) for reason, mask in masks.items()}
-    available = len(everyone) - excluded.get(filters.AVAILABLE.reason, 0)
-    count = request.count or max(1, request.min_count, round((request.fraction or 0) * available))
-    limits.check("count", count, limits.COHORT, "ask for fewer clients")
-    _check_enough(len(pool), request.min_count, excluded)
+    screening = filters.screen(everyone, _rules(everyone, superseded))
+    pool, excluded = screening.eligible, screening.counts()
+    count = _count(screening, superseded)
+    if request.concurrency and count <= 0:
+        return Decision(round_number=everyone.context.server.rounds), None
+    needed = 0 if request.strategy.sizes_itself else min(request.min_count, count)
+    quotas = Quotas(screening, count) if request.has_quotas else None
+    _check_enough(len(pool), needed, excluded)
 
-    choice, spare = _choose(pool, min(count, len(pool)))
+    choice = _choose(pool, min(count, len(pool)), quotas)
     primary, unfunded, hertz = choice.primary, NOBODY, None
+    if request.strategy.sizes_itself:
+        count = len(primary)
+    elif len(primary) < min(count, len(pool)) and quotas:
+        excluded["group_full"] = len(pool) - len(primary)
     if request.bandwidth:
         demand = bandwidth.demands(pool, request.bandwidth)[primary]
         funded = bandwidth.allocate(pool.subset(primary), demand, request.bandwidth.total_hz)
         primary, unfunded, hertz = primary[funded], primary[~funded], demand[funded]
         excluded |= {"no_bandwidth": len(unfunded)} if len(unfunded) else {}
-        _check_enough(len(primary), request.min_count, excluded)
-    backup = _backups(pool, choice, primary, spare, request.quorum or count)
+        if quotas:
+            quotas.check_funded(primary)
+    _check_enough(len(primary), needed, excluded)
+    backup = choice.reserve
+    if request.backups == "auto":
+        rates = (pool.subset(part).completion_rate() for part in (primary, backup))
+        backup = backup[: backups.for_confidence(request.quorum or count, *rates)]
 
-    members = pool.subset(np.concatenate((primary, backup)))
-    leased = excluded.get("leased", 0)
+    members, leased = pool.subset(np.concatenate((primary, backup))), excluded.get("leased", 0)
+    chances = None if request.bandwidth else choice.inclusion_probability
     decision = Decision(
         round_number=pool.server_round,
         primary=pool.positions(primary).astype(np.uint32),
@@ -59,129 +76,99 @@ def select(population: Population, request: SelectRequest) -> tuple[Decision, Ch
         unfunded=pool.positions(unfunded).astype(np.uint32),
         shortfall=max(0, count - len(primary)),
         excluded=excluded,
-        inclusion_probability=None if request.bandwidth else choice.inclusion_probability,
+        inclusion_probability=chances,
+        weights=None if chances is None else _weights(pool, primary, chances),
         conflict_risk=members.conflict_risk()[: len(primary)],
         bandwidth=hertz,
         conflicts_avoided=leased * min(1, count / (leased + len(pool))) if leased else 0.0,
     )
+    watched = explain.watched(everyone)
+    verdicts = explain.verdicts(screening, watched, choice.score, decision.unfunded)
+    changes = opening.open_round(members, len(primary), count, choice, excluded, verdicts, watched)
+    round_ = changes.opened[0]
+    if len(request.explain):
+        decision.explanations = explain.in_decision(
+            everyone, round_, decision.primary, decision.backup, watched
+        )
     if request.dry_run:
         return decision, None
-    changes = _open_round(members, len(primary), count, choice)
-    decision.round_id = changes.opened[0].id
+    opening.check_room(everyone.context)
+    decision.round_id = round_.id
     if choice.trace:
-        changes.opened[0].trace = choice.trace(primary)
+        round_.trace = choice.trace(primary)
     if superseded:
         changes.closed.append(superseded.ended("superseded"))
     if leased:
-        _observe_rivals(everyone.subset(np.flatnonzero(masks["leased"])), changes)
+        mask = next(mask for rule, mask in screening.failed if rule.reason == "leased")
+        changes.rows.append(opening.observe_rivals(everyone.subset(np.flatnonzero(mask))))
     return decision, changes
 
 
-def _rules(population: Population, request: SelectRequest, superseded: Round | None) -> list[filters.Rule]:
-    rules = [filters.AVAILABLE, *filters.filter_rules(request), *request.strategy.rules()]
+def _rules(everyone: Pool, superseded: Round | None) -> list[filters.Rule]:
+    request = everyone.context.request
+    rules = [
+        filters.AVAILABLE,
+        *constraint_rules(everyone, request),
+        *filters.filter_rules(request.filters),
+        *request.strategy.rules(),
+    ]
     # With no other round open there are no leases, and many strategies then need no look-up at all.
-    if request.exclusive and len(population.catalog.open_rounds) > bool(superseded):
+    if request.exclusive and len(everyone.context.population.catalog.open_rounds) > bool(superseded):
         rules.append(filters.lease_rule(ignoring=superseded.serial if superseded else 0))
     return rules
 
 
+def _count(screening: Screening, superseded: Round | None) -> int:
+    context = screening.everyone.context
+    request = context.request
+    if request.strategy.sizes_itself:
+        return len(screening.eligible)
+    if request.concurrency:
+        own = context.population.open_rounds_of(request.job, request.server)
+        count = request.concurrency - sum(round_.in_flight for round_ in own if round_ is not superseded)
+    elif request.fraction:
+        available = len(screening.everyone) - screening.counts().get(filters.AVAILABLE.reason, 0)
+        count = max(1, request.min_count, round(request.fraction * available))
+    else:
+        count = request.count or 0
+    limits.check("count", count, limits.COHORT, "ask for fewer clients")
+    return count
+
+
 def _check_enough(eligible: int, needed: int, excluded: dict[str, int]) -> None:
     if eligible < needed:
-        counts = sorted(excluded.items(), key=lambda item: -item[1])
-        reasons = ", ".join(f"{number} {reason.replace('_', ' ')}" for reason, number in counts)
-        raise NotEnoughClients(f"{eligible} of {needed} needed: {reasons or 'too few candidates'}", excluded)
+        raise NotEnoughClients.counted(eligible, needed, excluded)
 
 
-def _choose(pool: Pool, count: int) -> tuple[Choice, int]:
-    """The strategy's choice, and the most backups that the cohort may get."""
+def _choose(pool: Pool, count: int, quotas: Quotas | None) -> Choice:
+    """The primaries, and a reserve as long as the most backups that the cohort may get."""
     request = pool.context.request
     if not count:
-        return Choice(NOBODY), 0
+        return Choice(NOBODY)
     if request.backups == "auto":
         spare = backups.most_useful(count, pool.context.job.completion_rate)
     else:
         spare = request.strategy.default_backups(count) if request.backups is None else request.backups
     spare = min(spare, len(pool) - count)
-    choice = request.strategy.choose(pool, count, spare)
+    choice = quotas.choose(count, spare) if quotas else request.strategy.choose(pool, count, spare)
     picks = np.sort(np.concatenate((choice.primary, choice.reserve)))
     if len(picks) and (picks[0] < 0 or (picks[1:] == picks[:-1]).any()):
         raise RuntimeError(f"strategy {request.strategy.name!r} must return distinct indexes into its pool")
-    return choice, spare
+    limits.check("clients drawn", len(choice.primary), limits.COHORT, "ask for fewer")
+    choice.reserve = choice.reserve[:spare]
+    if len(choice.reserve) < spare and not quotas:
+        choice.reserve = np.append(
+            choice.reserve, pool.random(spare - len(choice.reserve), pool.others(picks))
+        )
+    return choice
 
 
-def _backups(pool: Pool, choice: Choice, primary: Array, spare: int, needed: int) -> Array:
-    reserve = choice.reserve[:spare]
-    if len(reserve) < spare:
-        reserve = np.append(reserve, pool.random(spare - len(reserve), pool.others(choice.primary, reserve)))
-    if pool.context.request.backups == "auto":
-        rates = (pool.subset(part).completion_rate() for part in (primary, reserve))
-        return reserve[: backups.for_confidence(needed, *rates)]
-    return reserve
-
-
-def _open_round(members: Pool, primaries: int, count: int, choice: Choice) -> Changes:
-    context = members.context
-    population, request, catalog = context.population, context.request, context.population.catalog
-    limits.check("open rounds", len(catalog.open_rounds) + 1, limits.OPEN_ROUNDS, "report or cancel some")
-    if not context.job.rounds:
-        limits.check("jobs", len(catalog.jobs) + 1, limits.JOBS, "delete one, or use another population")
-    if not context.server.rounds:
-        limits.check("servers", len(catalog.servers) + 1, limits.SERVERS, "reuse server names")
-
-    rows, new_ids = population.directory.assign(members.ids, members.rows)
-    records = np.zeros(len(rows), MEMBER)
-    records["row"], records["duration"] = rows, np.nan
-    records["role"][primaries:] = Role.BACKUP
-    round_ = Round(
-        serial=catalog.rounds_started + 1,
-        nonce=f"{request.entropy >> 32:08x}",
-        job=request.job,
-        server=request.server,
-        strategy=request.strategy.name,
-        job_round=members.job_round,
-        server_round=members.server_round,
-        members=records,
-        exclusive=request.exclusive,
-        quorum=request.quorum or min(count, primaries),
-        lease_ms=round(request.lease_seconds * 1000),
-        started_ms=population.now_ms,
-        timeout_seconds=request.strategy.timeout_seconds,
-        entry_level=choice.entry_level,
-    )
-
-    key, rows = ("job", request.job), rows[:primaries]
-    charged = population.table(key).read(rows)
-    job = history.charge(
-        context.job, charged, slice(None), round_.job_round, round_.entry_level, population.now_ms
-    )
-    most_candidates = max(job.most_candidates, len(request.candidates.ids))
-    memory = context.server.memory | ({} if choice.memory is None else {request.strategy.name: choice.memory})
-    server = msgspec.structs.replace(context.server, rounds=round_.server_round, memory=memory)
-    return Changes(
-        new_ids=new_ids,
-        rows=[RowChange(key, rows, charged)],
-        jobs={
-            request.job: msgspec.structs.replace(
-                job, rounds=round_.job_round, most_candidates=most_candidates
-            )
-        },
-        servers={(request.job, request.server): server},
-        opened=[round_],
-    )
-
-
-def _observe_rivals(leased: Pool, changes: Changes) -> None:
-    """Finding a candidate leased by another server is a conflict, as far as prediction goes."""
-    population, request = leased.context.population, leased.context.request
-    own = [
-        serial
-        for serial, round_ in population.catalog.open_rounds.items()
-        if (round_.job, round_.server) == (request.job, request.server)
-    ]
-    rows = leased.rows[~np.isin(population.lease_holders(leased.rows), own)]
-    key = ("server", request.job, request.server)
-    records = population.table(key).read(rows)
-    conflict.observe(
-        leased.context.server.conflict_model, records, leased.server_round, np.ones(len(rows), bool)
-    )
-    changes.rows.append(RowChange(key, rows, records))
+def _weights(pool: Pool, primary: Array, chances: Array) -> Array:
+    """Horvitz and Thompson's: each client's share of the eligible data, over its chance of being drawn."""
+    sizes = pool.reported("num_samples")
+    if sizes is not None:
+        sizes = fill_with_median(sizes)
+        if total := sizes.sum(dtype=np.float64):
+            weights: Array = sizes[primary].astype(np.float64) / total / chances
+            return weights
+    return np.full(len(primary), 1 / len(pool)) / chances

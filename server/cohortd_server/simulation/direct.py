@@ -63,10 +63,10 @@ class DirectJob:
             job=self.name,
             server=self.server,
             strategy=self.strategy,
-            candidates=Reports.checked(sent.packed_ids, sent.columns, CANDIDATE_COLUMNS),
+            candidates=Reports.checked(sent.packed_ids, sent.columns, CANDIDATE_COLUMNS, sent.attributes),
             count=count,
             filters=filters or Filters(),
-            supersedes="" if overlap else self._last_round,
+            supersedes="" if overlap or options.get("concurrency") else self._last_round,
             **options,
         )
         decision, changes = select(self.population, request)
@@ -82,6 +82,8 @@ class DirectJob:
             shortfall=decision.shortfall,
             excluded=decision.excluded,
             inclusion_probability=None if chances is None else chances.tolist(),
+            weights=None if decision.weights is None else decision.weights.tolist(),
+            explanations=decision.explanations,
             conflict_risk=decision.conflict_risk.tolist(),
             bandwidth=None if hertz is None else hertz.tolist(),
             unfunded=sent.ids_at(decision.unfunded),
@@ -101,6 +103,7 @@ class DirectJob:
             completed=tally.completed,
             quorum_met=tally.quorum_met,
             closed=tally.closed,
+            staleness=tally.staleness,
             warnings=tally.warnings,
         )
 

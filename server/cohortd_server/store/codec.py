@@ -104,6 +104,18 @@ def new_id_pages(directory: Directory, added: Ids) -> Iterator[tuple[int, bytes]
     return enumerate(pages, first)
 
 
+def renamed_id_page(directory: Directory, row: int, text: str) -> tuple[int, bytes]:
+    page, place = divmod(row - 1, IDS_PER_PAGE)
+    texts = list(
+        map(
+            str,
+            directory.ids(np.arange(row - place, min(row - place + IDS_PER_PAGE, directory.size))).tolist(),
+        )
+    )
+    texts[place] = text
+    return page, _text_page(texts)
+
+
 def _text_page(texts: Iterable[str]) -> bytes:
     return b"t" + "\0".join(texts).encode() + b"\0"
 

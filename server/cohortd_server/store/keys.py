@@ -1,6 +1,6 @@
 """The name of every key. A population's keys share one hash tag, so they live on one Cluster node."""
 
-from urllib.parse import quote
+from urllib.parse import quote, unquote
 
 from cohortd_server.selection.records import TableKey
 
@@ -10,6 +10,15 @@ NAMESPACE = "cohortd"
 def escape(name: str) -> str:
     """Percent-encode a user's name, so that it holds no brace, colon, glob character or newline."""
     return quote(name, safe="")
+
+
+HEAD_PATTERN = NAMESPACE + ":{*}:head"
+
+
+def population_of(key: bytes) -> str | None:
+    """The population whose head this key is, if it is one."""
+    name = unquote(key.decode(errors="replace").partition("{")[2].partition("}")[0])
+    return name if Keys(name).head.encode() == key else None
 
 
 class Keys:

@@ -57,10 +57,14 @@ class State:
             self._unpaged_commits = self._unpaged_bytes = 0
         self.token = b"partly applied"  # matches no history, so a failure here leads to a reload
         self.population.now_ms = commit.time_ms
-        self.population.apply(commit.entry.changes)
-        for change in commit.entry.changes.rows:
+        changes = commit.entry.changes
+        for key in self.population.tables_of(changes.deleted_job) if changes.deleted_job else ():
+            self._unpaged.pop(key, None)
+        self.population.apply(changes)
+        for change in changes.rows:
             self._unpaged[change.table].append(change.rows)
-        self._unpaged_commits += 1
+        # What is erased must leave the pages with the very next commit.
+        self._unpaged_commits += _CHECKPOINT_COMMITS if changes.renamed or changes.deleted_job else 1
         self._unpaged_bytes += commit.size
         self._recent_sizes.append(commit.size)
         self.sequence, self.token = commit.sequence, commit.entry.token
@@ -72,7 +76,7 @@ class State:
     def write_checkpoint(self, keys: Keys, writes: Writes) -> None:
         population = self.population
         for key, changed in self._unpaged.items():
-            if key in population.tables and len(rows := np.concatenate(changed)):
+            if len(rows := np.concatenate(changed)):
                 writes.set_pages(keys.table(key), codec.table_pages(population.tables[key], rows))
         checkpoint = Checkpoint(
             self.sequence, self.token, population.directory.size, list(population.tables), population.catalog

@@ -8,7 +8,6 @@ import msgspec
 
 from cohortd.errors import Unavailable
 from cohortd_server.selection.population import Changes, Population
-from cohortd_server.selection.rounds import Round
 from cohortd_server.store import codec, loader
 from cohortd_server.store.codec import Entry
 from cohortd_server.store.connection import Connection, using_redis
@@ -134,6 +133,12 @@ class Mirror:
             writes.set_pages(self.keys.ids, codec.new_id_pages(state.population.directory, changes.new_ids))
         for round_ in changes.closed:
             writes.keep_round(round_.serial, codec.encode(round_))
+        for row, text in changes.renamed.items():
+            writes.set_pages(self.keys.ids, [codec.renamed_id_page(state.population.directory, row, text)])
+        for serial in changes.erased_rounds:
+            writes.keep_round(serial, b"")
+        for key in state.population.tables_of(changes.deleted_job) if changes.deleted_job else ():
+            writes.add("UNLINK", self.keys.table(key))
         return writes
 
     def end_turn(self) -> None:
@@ -141,8 +146,3 @@ class Mirror:
             self.holds_turn = False
             with using_redis("end_turn"):
                 self.connection.end_turn([self.keys.turn], [self._replica])
-
-    def ended_round(self, serial: int) -> Round | None:
-        with using_redis("read_round"):
-            stored = self.connection.redis.hget(self.keys.rounds, serial)
-        return codec.decode(stored, Round) if stored else None

@@ -11,6 +11,7 @@ from pydantic import BaseModel, ConfigDict, Field
 from cohortd.columns import Array
 from cohortd_server.selection.filters import Rule
 from cohortd_server.selection.pool import Pool
+from cohortd_server.selection.request import SelectRequest
 
 NOBODY = np.empty(0, np.intp)
 
@@ -24,6 +25,8 @@ class Choice:
     """Backups, best first. If there are too few, the rest are drawn at random."""
     inclusion_probability: Array | None = None
     """Beside `primary`, and only if exact."""
+    score: Array | None = None
+    """Of every client in the pool, if the strategy ranks by one. Explanations show it."""
     memory: dict[str, Any] | None = None
     """Numbers, strings, bytes and lists to get back as `pool.memory`. Stored only if the round commits."""
     entry_level: int = 0
@@ -42,6 +45,8 @@ class Strategy(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True)
 
     name: ClassVar[str]
+    sizes_itself: ClassVar[bool] = False
+    """Whether it takes no count, and returns as many primaries as it likes."""
 
     timeout_seconds: float = Field(300.0, gt=0, description="A success this slow earns no reliability.")
 
@@ -51,6 +56,9 @@ class Strategy(BaseModel):
 
         It may run several times for one request, so it must change nothing.
         """
+
+    def check(self, request: SelectRequest) -> None:
+        """Refuse options that the strategy cannot honour."""
 
     def rules(self) -> list[Rule]:
         """Further rules of eligibility."""
@@ -67,4 +75,5 @@ class ScoredStrategy(Strategy):
     def score(self, pool: Pool) -> Array: ...
 
     def choose(self, pool: Pool, count: int, spare: int) -> Choice:
-        return Choice.from_ranking(pool.top(self.score(pool), count + spare), count)
+        score = self.score(pool)
+        return Choice.from_ranking(pool.top(score, count + spare), count, score=score)

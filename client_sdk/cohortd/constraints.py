@@ -1,0 +1,121 @@
+"""What narrows a selection, under any strategy."""
+
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from cohortd.columns import Array, ClientId, Flag, Network, parse_network
+
+Test = Callable[[Array, Any], Array]
+"""Given a column and a threshold, says who fails. An unknown value does not."""
+
+
+def below(values: Array, threshold: float) -> Array:
+    return values < np.float32(threshold)  # rounded like the values, so that 0.7 is not below 0.7
+
+
+def above(values: Array, threshold: float) -> Array:
+    return values > np.float32(threshold)
+
+
+def is_no(values: Array, _: object) -> Array:
+    failed: Array = values == np.uint8(Flag.NO)
+    return failed
+
+
+def _not_among(values: Array, allowed: list[Network]) -> Array:
+    failed: Array = values != 0
+    for network in allowed:
+        failed &= values != np.uint8(network)
+    return failed
+
+
+@dataclass(frozen=True, kw_only=True)
+class Filters:
+    """Hard limits on who is eligible. A client whose value is unknown passes, unless `exclude_unknown`."""
+
+    min_battery: float | None = None
+    require_charging: bool = False
+    networks: Collection[str | Network] = ()
+    max_cpu_usage: float | None = None
+    min_samples: float | None = None
+    max_latency_seconds: float | None = None
+    max_conflict_risk: float | None = None
+    exclude_unknown: bool = False
+
+    def allowed_networks(self) -> list[Network]:
+        named = [self.networks] if isinstance(self.networks, str | int) else self.networks
+        return sorted(set(map(parse_network, named)))
+
+    def tests(self) -> Iterator[tuple[str, str, Test, Any]]:
+        """For each limit that is set: the reason that it gives, its column, its test and its threshold."""
+        tests: list[tuple[str, str, Test, Any]] = [
+            ("low_battery", "battery_level", below, self.min_battery),
+            ("not_charging", "charging", is_no, self.require_charging or None),
+            ("wrong_network", "network", _not_among, self.allowed_networks() or None),
+            ("busy_cpu", "cpu_usage", above, self.max_cpu_usage),
+            ("few_samples", "num_samples", below, self.min_samples),
+            ("high_latency", "latency_seconds", above, self.max_latency_seconds),
+            ("conflict_risk", "conflict_risk", above, self.max_conflict_risk),
+        ]
+        return (test for test in tests if test[3] is not None)
+
+
+@dataclass(frozen=True)
+class Bandwidth:
+    """A radio budget, given to the chosen clients best channel first.
+
+    A client needs its `bandwidth_demand`, or else what uploads `model_bits` within `deadline_seconds` at
+    the Shannon rate of its `channel_quality`.
+    """
+
+    total_hz: float
+    model_bits: float | None = None
+    deadline_seconds: float | None = None
+
+
+@dataclass(frozen=True)
+class Where:
+    """A condition on `region` or on one of your own attributes. An unknown value passes only `none_of`.
+
+    A bound given as a number compares numbers. One given as text compares versions: "5.10" follows "5.9".
+    """
+
+    attribute: str
+    one_of: Collection[Any] | None = None
+    none_of: Collection[Any] = ()
+    at_least: float | str | None = None
+    at_most: float | str | None = None
+
+
+@dataclass(frozen=True)
+class Groups:
+    """Bounds on how many clients share a value of `region` or of one of your own attributes.
+
+    `at_least` and `at_most` hold for every group that a candidate is in; `at_least_in` and `at_most_in`
+    replace them for named groups. Backups count towards a maximum, so it holds whichever are used.
+    """
+
+    by: str
+    at_least: int = 0
+    at_most: int | None = None
+    at_least_in: Mapping[Any, int] | None = None
+    at_most_in: Mapping[Any, int] | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Constraints:
+    """Rules for a cohort. A call that cannot meet them raises `NotEnoughClients` with the reason."""
+
+    required: Collection[ClientId] = ()
+    preferred: Sequence[ClientId] = ()
+    """Taken first, in this order, if they are eligible."""
+    blocked: Collection[ClientId] = ()
+    where: Sequence[Where] = ()
+    groups: Groups | None = None
+    min_gap_rounds: int | None = None
+    """How many of the job's rounds a client sits out after it is selected."""
+    max_selections: int | None = None
+    """The most times that the job may select a client."""

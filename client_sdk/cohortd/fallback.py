@@ -1,0 +1,84 @@
+"""Training on through an outage: a uniform draw made here, without leases and without a record."""
+
+import dataclasses
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Generic, TypeVar
+
+import numpy as np
+
+from cohortd.answers import Cohort, Receipt
+from cohortd.columns import Flag, as_sequence
+from cohortd.constraints import Constraints, Filters
+from cohortd.errors import InvalidRequest, NotEnoughClients, Unavailable
+from cohortd.inputs import Candidates
+from cohortd.transport import Call
+
+T = TypeVar("T")
+
+
+@dataclass
+class WithFallback(Generic[T]):
+    call: Call[T] | None
+    """None if there is nothing to tell the service."""
+    otherwise: Callable[[Unavailable | None], T]
+
+
+def check_allowed(
+    strategy: str | None, sent: Candidates, filters: Filters, constraints: Constraints, **options: Any
+) -> None:
+    """Refuse, outage or not, a selection whose promises a local draw would break."""
+    if strategy == "poisson":
+        options["the strategy poisson"] = strategy
+    for field in dataclasses.fields(constraints):
+        value = getattr(constraints, field.name)
+        if field.name not in ("blocked", "preferred") and not (hasattr(value, "__len__") and len(value) == 0):
+            options[f"constraints.{field.name}"] = value
+    options |= {f"a filter on {name}": name for _, name, _, _ in filters.tests() if name not in sent.columns}
+    options["filters.exclude_unknown"] = filters.exclude_unknown or None
+    if broken := [name for name, value in options.items() if value is not None]:
+        raise InvalidRequest(
+            f"fallback=True cannot honour {' or '.join(broken)} without the service: drop one or the other"
+        )
+
+
+def draw(
+    sent: Candidates,
+    count: int | None,
+    fraction: float | None,
+    min_count: int,
+    filters: Filters,
+    constraints: Constraints,
+    outage: Unavailable | None,
+) -> Cohort:
+    blocked = set(map(str, as_sequence("blocked", constraints.blocked)))
+    failures = {"unavailable": np.equal(sent.columns.get("available", np.zeros(len(sent))), Flag.NO)}
+    if blocked:
+        failures["blocked"] = np.array([str(client) in blocked for client in sent.ids], bool)
+    for reason, name, fails, threshold in filters.tests():
+        failures[reason] = fails(np.asarray(sent.columns[name]), threshold)
+    eligible, excluded = np.ones(len(sent), bool), {}
+    for reason, failed in failures.items():
+        if number := int(np.count_nonzero(failed & eligible)):
+            excluded[reason] = number
+        eligible &= ~failed
+    pool = np.flatnonzero(eligible)
+    if len(pool) < min_count:
+        raise NotEnoughClients.counted(len(pool), min_count, excluded)
+    count = count or max(1, min_count, round((fraction or 0) * (len(sent) - excluded.get("unavailable", 0))))
+    primary = np.random.default_rng().choice(pool, min(count, len(pool)), replace=False)
+    return Cohort(
+        round_id="",
+        round_number=0,
+        primary=sent.ids_at(primary),
+        shortfall=count - len(primary),
+        excluded=excluded,
+        warnings=[f"drawn locally, without leases: {outage}"],
+        fallback=True,
+    )
+
+
+def unreported(outage: Unavailable | None) -> Receipt:
+    return Receipt(
+        warnings=[f"the results were not stored: {outage or 'the cohort was drawn locally'}"], fallback=True
+    )

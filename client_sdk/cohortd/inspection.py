@@ -1,0 +1,92 @@
+"""What the service says of itself and of what it has stored. Stored ids come back as text."""
+
+from dataclasses import dataclass
+from typing import Generic, TypeVar
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Page(Generic[T]):
+    """Pass `next_page_token` as `page_token` until it is empty. A page may be short before the end."""
+
+    items: list[T]
+    next_page_token: str
+
+
+@dataclass(frozen=True)
+class Member:
+    id: str
+    """Empty if the client has been forgotten."""
+    role: str
+    outcome: str
+    duration_seconds: float | None
+
+
+@dataclass(frozen=True)
+class RoundInfo:
+    round_id: str
+    job: str
+    server: str
+    strategy: str
+    params: dict[str, str]
+    job_round: int
+    started_at: float
+    state: str
+    """One of "open", "finished", "cancelled", "superseded" and "expired"."""
+    candidates: int
+    excluded: dict[str, int]
+    primaries: int
+    backups: int
+    """Not used so far."""
+    completed: int
+    pending: int
+    """Primaries with no result."""
+    quorum: int
+    quorum_met: bool
+    quorum_reachable: bool
+    """Whether the quorum is met, or could be by the clients that are still leased."""
+    members: list[Member]
+
+
+@dataclass(frozen=True)
+class JobInfo:
+    name: str
+    rounds: int
+    open_rounds: int
+    participants: int
+    selections: int
+    fairness: float
+    """Jain's index of selections: 1 is even."""
+    completion_rate: float
+    servers: list[str]
+
+
+@dataclass(frozen=True)
+class Parameter:
+    name: str
+    default_value: str
+    description: str
+
+
+@dataclass(frozen=True)
+class StrategyInfo:
+    name: str
+    description: str
+    parameters: list[Parameter]
+
+
+@dataclass(frozen=True)
+class Status:
+    version: str
+    default_strategy: str
+    uptime_seconds: float
+    redis_seconds: float
+
+
+@dataclass(frozen=True)
+class Forgotten:
+    known: bool
+    """Whether anything was stored of the client."""
+    round_ids: list[str]
+    """The open and retained rounds whose cohort it was in."""

@@ -1,0 +1,70 @@
+"""The calls that belong to no one job."""
+
+from cohortd import messages
+from cohortd.columns import ClientId
+from cohortd.inspection import Forgotten, JobInfo, Page, RoundInfo, Status, StrategyInfo
+from cohortd.messages import call, read
+from cohortd.transport import Call
+
+
+class ServiceCalls:
+    def _status(self) -> Call[Status]:
+        """Raises `Unavailable` unless a replica answers and can use Redis."""
+        return call("GetStatus", lambda answer: read(Status, answer))
+
+    def _strategies(self) -> Call[list[StrategyInfo]]:
+        """The installed strategies and their parameters."""
+        return call("ListStrategies", lambda answer: [read(StrategyInfo, item) for item in answer.strategies])
+
+    def _populations(self, *, page_size: int = 100, page_token: str = "") -> Call[Page[str]]:
+        """The populations' names, in order."""
+        return call(
+            "ListPopulations",
+            lambda answer: Page(answer.names[:], answer.next_page_token),
+            page_size=page_size,
+            page_token=page_token,
+        )
+
+    def _jobs(
+        self, population: str = "default", *, page_size: int = 100, page_token: str = ""
+    ) -> Call[Page[JobInfo]]:
+        """A population's jobs, by name."""
+        return call(
+            "ListJobs",
+            lambda answer: Page([read(JobInfo, item) for item in answer.jobs], answer.next_page_token),
+            population=population,
+            page_size=page_size,
+            page_token=page_token,
+        )
+
+    def _rounds(
+        self,
+        population: str = "default",
+        *,
+        job: str | None = None,
+        with_members: bool = False,
+        page_size: int = 100,
+        page_token: str = "",
+    ) -> Call[Page[RoundInfo]]:
+        """Open and retained rounds, newest first."""
+        return call(
+            "ListRounds",
+            lambda answer: Page([read(RoundInfo, item) for item in answer.rounds], answer.next_page_token),
+            population=population,
+            job=job,
+            with_members=with_members,
+            page_size=page_size,
+            page_token=page_token,
+        )
+
+    def _forget(
+        self, client: ClientId, population: str = "default", *, request_id: str | None = None
+    ) -> Call[Forgotten]:
+        """Erase a client's id and records from every job of the population, and end any lease on it."""
+        return call(
+            "ForgetClient",
+            lambda answer: read(Forgotten, answer),
+            request_id=request_id,
+            population=population,
+            id=messages.id_text(client),
+        )

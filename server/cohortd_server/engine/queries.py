@@ -1,0 +1,186 @@
+"""One method for each call that only reads. Descriptions are dicts with the fields of their messages."""
+
+import bisect
+import heapq
+import math
+import time
+from collections import Counter, defaultdict
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import msgspec
+import numpy as np
+
+from cohortd.answers import Explanation
+from cohortd.columns import Array, Outcome
+from cohortd.errors import InvalidRequest, NotFound
+from cohortd_server.engine import transaction
+from cohortd_server.engine.engine import find_round
+from cohortd_server.engine.transaction import Call
+from cohortd_server.selection import explain
+from cohortd_server.selection.erase import stored_ids
+from cohortd_server.selection.ids import Ids
+from cohortd_server.selection.population import Population
+from cohortd_server.selection.rounds import OUTCOME_NAMES, PENDING, Role, Round
+from cohortd_server.selection.stats import client_stats
+from cohortd_server.store import archive, keys
+from cohortd_server.store.connection import using_redis
+from cohortd_server.store.mirror import Mirror
+from cohortd_server.store.mirrors import Mirrors
+
+T = TypeVar("T")
+Description = dict[str, Any]
+
+_ROUNDS_SEARCHED_PER_PAGE = 5_000
+_MEMBERS_PER_PAGE = 100_000
+
+
+def _number(token: str, default: int) -> int:
+    if token and not (token.isascii() and token.isdigit() and len(token) < 19):
+        raise InvalidRequest(f"page_token is {token[:64]!r}: give the next_page_token of the page before")
+    return int(token) if token else default
+
+
+def _page_of(names: list[str], size: int, token: str) -> tuple[list[str], str]:
+    """From sorted names. The token is the last name given, so a list that changes skips nothing."""
+    start = bisect.bisect_right(names, token)
+    page = names[start : start + size]
+    return page, page[-1] if start + size < len(names) else ""
+
+
+class Queries:
+    def __init__(self, mirrors: Mirrors) -> None:
+        self._mirrors = mirrors
+
+    def _read(self, call: Call, look: Callable[[Population], T]) -> T:
+        return transaction.read(
+            self._mirrors.get(call.population), call, lambda mirror: look(mirror.population)
+        )
+
+    def redis_seconds(self) -> float:
+        started = time.perf_counter()
+        self._mirrors.connection.check()
+        return time.perf_counter() - started
+
+    def populations(self, size: int, token: str) -> tuple[list[str], str]:
+        with using_redis("scan"):
+            heads = list(self._mirrors.connection.redis.scan_iter(keys.HEAD_PATTERN, count=10_000))
+        return _page_of(sorted(filter(None, set(map(keys.population_of, heads)))), size, token)
+
+    def jobs(self, call: Call, size: int, token: str) -> tuple[list[Description], str]:
+        def look(population: Population) -> tuple[list[Description], str]:
+            catalog, servers = population.catalog, defaultdict(list)
+            for job, server in sorted(catalog.servers):
+                servers[job].append(server)
+            open_rounds = Counter(round_.job for round_ in catalog.open_rounds.values())
+            names, next_token = _page_of(sorted(catalog.jobs), size, token)
+            totals = "rounds", "participants", "selections", "fairness", "completion_rate"
+            return [
+                {"name": name, "open_rounds": open_rounds[name], "servers": servers[name]}
+                | {total: getattr(catalog.jobs[name], total) for total in totals}
+                for name in names
+            ], next_token
+
+        return self._read(call, look)
+
+    def stats(self, call: Call, job: str, server: str, ids: Ids) -> dict[str, Array]:
+        return self._read(
+            call, lambda population: client_stats(population, job, server, population.directory.find(ids))
+        )
+
+    def clients(
+        self, call: Call, job: str, server: str, size: int, token: str
+    ) -> tuple[list[str], dict[str, Array], str]:
+        start = max(_number(token, 1), 1)
+
+        def look(population: Population) -> tuple[list[str], dict[str, Array], str]:
+            rows = np.arange(start, min(start + size, population.directory.size))
+            ids = stored_ids(population, rows)
+            stats = client_stats(population, job, server, rows[np.array(list(map(bool, ids)), bool)])
+            return (
+                list(filter(None, ids)),
+                stats,
+                str(start + size) if start + size < population.directory.size else "",
+            )
+
+        return self._read(call, look)
+
+    def round(self, call: Call, round_id: str) -> Description:
+        def look(mirror: Mirror) -> Description:
+            return _describe(mirror.population, find_round(mirror, round_id), with_members=True)
+
+        return transaction.read(self._mirrors.get(call.population), call, look)
+
+    def rounds(
+        self, call: Call, job: str | None, with_members: bool, size: int, token: str
+    ) -> tuple[list[Description], str]:
+        def snapshot(population: Population) -> tuple[int, dict[int, Round]]:
+            rounds = population.catalog.open_rounds.items()
+            copies = {
+                serial: msgspec.structs.replace(round_, members=round_.members.copy())
+                for serial, round_ in rounds
+            }
+            return population.catalog.rounds_started, copies
+
+        mirror, (newest, still_open) = self._mirrors.get(call.population), self._read(call, snapshot)
+        start = min(_number(token, newest), newest)
+        serials = sorted(
+            (serial for serial in {*still_open, *archive.serials(mirror)} if serial <= start), reverse=True
+        )
+        searched = serials[:_ROUNDS_SEARCHED_PER_PAGE]
+        ended = archive.rounds(mirror, [serial for serial in searched if serial not in still_open])
+        page, members = [], 0
+        for round_ in heapq.merge(
+            ended, (still_open[s] for s in searched if s in still_open), key=lambda r: -r.serial
+        ):
+            if job in (None, round_.job):
+                page.append(round_)
+                members += len(round_.members) * with_members
+                if len(page) == size or members >= _MEMBERS_PER_PAGE:
+                    searched = [round_.serial]
+                    break
+        described = self._read(
+            call, lambda population: [_describe(population, round_, with_members) for round_ in page]
+        )
+        return described, str(searched[-1] - 1) if serials and searched[-1] > serials[-1] else ""
+
+    def explain(self, call: Call, client: Ids, round_id: str, job: str) -> Explanation:
+        def look(mirror: Mirror) -> Explanation:
+            population = mirror.population
+            if not round_id and job not in population.catalog.latest_rounds:
+                raise NotFound(f"population {mirror.name!r} has no job {job!r}")
+            round_ = find_round(mirror, round_id or population.catalog.latest_rounds[job])
+            return explain.in_round(population, round_, int(population.directory.find(client)[0]))
+
+        return transaction.read(self._mirrors.get(call.population), call, look)
+
+
+def _describe(population: Population, round_: Round, with_members: bool) -> Description:
+    roles, outcomes = round_.members["role"], round_.members["outcome"]
+    backups = int(np.count_nonzero(roles == Role.BACKUP.value))
+    completed = int(np.count_nonzero(outcomes == Outcome.COMPLETED.value))
+    leased = 0 if round_.ending else int(np.count_nonzero(outcomes == PENDING))
+    plain = "job", "server", "strategy", "params", "job_round", "candidates", "excluded", "quorum"
+    description = {name: getattr(round_, name) for name in plain} | {
+        "round_id": round_.id,
+        "started_at": round_.started_ms / 1000,
+        "state": round_.ending or "open",
+        "primaries": len(roles) - backups,
+        "backups": backups,
+        "completed": completed,
+        "pending": round_.in_flight,
+        "quorum_met": completed >= round_.quorum,
+        "quorum_reachable": completed + leased >= round_.quorum,
+    }
+    if with_members:
+        ids = stored_ids(population, round_.members["row"])
+        description["members"] = [
+            {
+                "id": client,
+                "role": Role(role).name.lower(),
+                "outcome": OUTCOME_NAMES[outcome],
+                "duration_seconds": None if math.isnan(seconds) else seconds,
+            }
+            for client, (_, role, outcome, seconds) in zip(ids, round_.members.tolist(), strict=True)
+        ]
+    return description
