@@ -6,6 +6,7 @@ import typer
 
 from cohortd.errors import CohortdError
 from cohortd_server.cli import credentials, demo, health, learn, serve, simulate
+from cohortd_server.cli.remote import erasure, inspection, rounds
 
 app = typer.Typer(
     help="Tells federated-learning coordinators which clients to train on.",
@@ -21,6 +22,10 @@ app.command()(health.health)
 app.add_typer(credentials.credentials_app, name="credentials")
 app.add_typer(credentials.token_app, name="token")
 app.add_typer(simulate.app, name="simulate")
+for commands, panel in ((rounds, "Run rounds"), (inspection, "Inspect"), (erasure, "Erase")):
+    for command in commands.app.registered_commands:
+        command.rich_help_panel = panel
+    app.add_typer(commands.app)
 
 
 def main() -> None:

@@ -1,0 +1,73 @@
+import json
+import subprocess
+import sys
+
+import pytest
+from typer.testing import CliRunner
+
+from cohortd_server.cli.main import app
+
+FLEET = """id,latency_seconds,battery_level,app_version
+007,1,0.9,5.10
+7,2,0.1,5.10
+c,3,1,5.9
+d,4,1,5.2
+\x1b[2J,5,1,6
+"""
+
+
+@pytest.fixture
+def run(replicas, population):
+    def invoke(*arguments, stdin=None):
+        env = {"COHORTD_ADDRESS": replicas[0].address, "COHORTD_POPULATION": population}
+        result = CliRunner().invoke(app, arguments, input=stdin, env=env, catch_exceptions=False)
+        assert result.exit_code == 0, result.output
+        return json.loads(result.stdout) if "--json" in arguments else result.stdout
+
+    return invoke
+
+
+def test_a_round_from_the_command_line(run, population):
+    options = ["--strategy", "device_speed", "--min-battery", "0.2", "--where", "app_version>=5.9"]
+    assert "ranked 2 of 3" in run(
+        "select", "-", "--count", "1", "--dry-run", "--explain", "c", *options, stdin=FLEET
+    )
+    cohort = run("select", "-", "--count", "2", "--json", *options, stdin=FLEET)
+    assert cohort["primary"] == ["007", "c"]
+    assert cohort["excluded"] == {"low_battery": 1, "attribute:app_version": 1}
+    round_id = cohort["round_id"]
+    run("renew", round_id)
+    assert run("report", round_id, "-", "--json", stdin="id;loss\n007;0,5\nd;1")["refused"] == ["d"]
+
+    assert "it had 0.1; wanted: at least 0.2" in run("explain", "7")
+    assert [found["loss"] for found in run("clients", "007", "7", "--json")] == [0.5, None]
+    assert "\x1b" not in run("clients")
+    assert round_id in run("rounds")
+    assert "dropped" in run("rounds", round_id)
+    assert [member["id"] for member in json.loads(run("audit"))["members"]] == ["007", "c"]
+    assert run("jobs", "--json")[0]["selections"] == 2
+    assert population in run("populations")
+    assert run("forget", "007", "--json") == {"known": True, "round_ids": [round_id]}
+    run("delete-job", "default", "--yes")
+    assert run("jobs", "--json") == []
+
+
+def test_registering_and_cancelling(run):
+    assert "app_version" in run("register", "-", stdin=FLEET)
+    cohort = run("select", "-", "--count", "9", "--where", "app_version=5.2", "--json", stdin="id\nc\nd")
+    assert cohort["primary"] == ["d"]
+    run("cancel", cohort["round_id"])
+    assert run("rounds", "--json")[0]["state"] == "cancelled"
+
+
+def test_status_and_strategies(run):
+    assert run("status", "--json")["default_strategy"] in run("strategies")
+    assert "epsilon" in run("strategies", "ucb")
+
+
+def test_an_error_is_one_line(replicas):
+    command = [sys.executable, "-m", "cohortd_server", "strategies", "ubc", "--address", replicas[0].address]
+    result = subprocess.run(command, capture_output=True, text=True)
+    assert result.returncode == 1
+    assert result.stderr.startswith("error: unknown strategy 'ubc': did you mean 'ucb'?")
+    assert result.stderr.count("\n") == 1

@@ -1,0 +1,68 @@
+import numpy as np
+import pytest
+
+from cohortd import Candidates, InvalidRequest, Outcome
+from cohortd_server.cli.remote.files import read_candidates, read_results
+
+CLEAN = "id,battery_level,charging,num_samples,site\n007,0.5,true,1200,Zürich\n7,,false,30,Oslo\n"
+EXPECTED = Candidates(
+    ["007", "7"],
+    battery_level=[0.5, None],
+    charging=[True, False],
+    num_samples=[1200, 30],
+    attributes={"site": ["Zürich", "Oslo"]},
+)
+
+
+@pytest.mark.parametrize(
+    "data",
+    [
+        CLEAN.encode(),
+        CLEAN.encode("utf-8-sig"),
+        CLEAN.replace(",", "\t").replace("\n", "\r\n").encode("utf-16"),
+        CLEAN.replace("\n", "\r").encode(),
+        CLEAN.replace(",", " , ").encode(),
+        ("Client\n\n" + CLEAN.replace("\n", "\n,,,,\n\n")).encode(),
+        "Fleet, March;;\nID;Battery Level;CHARGING;Num-Samples;Site;\n"
+        "'007;0,5;WAHR;1.200;Zürich;\n7;n/a;FALSCH;30;Oslo;\n".encode(),
+        'client_id,battery_level,charging,num_samples,site\n"=""007""",50%,Yes,"1,200",Zürich\n7,NULL,N,30.0,Oslo'.encode(),
+        '{"ID":"007","battery_level":0.5,"charging":true,"num_samples":1200,"attributes":{"site":"Zürich"}}\n\n'
+        '{"id":7,"battery_level":NaN,"charging":false,"num_samples":"30","site":"Oslo"}'.encode("utf-8-sig"),
+    ],
+)
+def test_files_as_people_save_them(data):
+    read = read_candidates(data)
+    assert (read.ids, read.attributes) == (EXPECTED.ids, EXPECTED.attributes)
+    np.testing.assert_equal(read.columns, EXPECTED.columns)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("name,loss\na,1", "no header has a column named id"),
+        ("id;loss\na;1,234", r"line 2: loss is '1,234'.*--decimal"),
+        ("id,loss\na,1\n\nb,high", "line 4: loss is 'high': write a number"),
+        ("id,loss\na,0,5", "line 2: 3 cells under 2 headings"),
+        ("id,loss\n1.23457E+18,1", "spreadsheet has rounded"),
+        ("id,loss\na,1\nTotal,1", "row of totals"),
+        ("id,loss,Loss\na,1,2", "two columns"),
+        ("id,battery\na,1", "looks like 'battery_level'"),
+        ("id,charging\na,maybe", "true or false"),
+        ('id,site\na,"open', "quotes"),
+        ('{"id": 1}\n{"id": 2', "line 2"),
+        ("id\nZ\udcfcrich", "--encoding"),
+    ],
+)
+def test_an_ambiguous_file_gets_a_message_that_names_the_cause(text, message):
+    with pytest.raises(InvalidRequest, match=message):
+        read_candidates(text.encode(errors="surrogateescape"))
+
+
+def test_label_counts_and_results():
+    for data in (b"id,label_10,label_2\na,5,6", b'{"id": "a", "label_counts": [6, 5]}'):
+        assert read_candidates(data).columns["label_counts"].tolist() == [[6, 5]]
+    results = read_results(b"id;outcome;loss\na;;1,234\nb;Timed out;0,5")
+    assert results.columns["outcome"].tolist() == [Outcome.COMPLETED, Outcome.TIMED_OUT]
+    assert results.columns["loss"].tolist() == pytest.approx([1.234, 0.5])
+    with pytest.raises(InvalidRequest, match="unknown column 'status'"):
+        read_results(b"id,status\na,failed")
