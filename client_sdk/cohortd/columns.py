@@ -4,7 +4,7 @@ import array
 import difflib
 import enum
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence, Set
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -78,6 +78,7 @@ RESULT_COLUMNS = {
     "reward": Column("number", low=-1e15),
 }
 
+_NETWORK_CODES = {network.value: network.name for network in Network}
 _NETWORK_NAMES = {network.name.lower(): network for network in Network} | {
     "": Network.UNKNOWN,
     "wlan": Network.WIFI,
@@ -100,7 +101,7 @@ def is_missing(value: object) -> bool:
 def parse_network(value: object, unrecognised: Network | None = None) -> Network:
     if is_missing(value):
         return Network.UNKNOWN
-    name = Network(int(value)).name if isinstance(value, int | np.integer) else str(value)
+    name = _NETWORK_CODES.get(int(value), str(value)) if isinstance(value, int | np.integer) else str(value)
     network = _NETWORK_NAMES.get(name.strip().lower().replace("-", ""), unrecognised)
     if network is None:
         raise unknown_name("network", value, _NETWORK_NAMES.keys() - {""})
@@ -177,6 +178,8 @@ def pack_columns(given: Mapping[str, Any], known: Mapping[str, Column], size: in
             raise unknown_name("column", name, known)
         if values is None:
             continue
+        if isinstance(values, Mapping | Set):
+            raise InvalidRequest(f"{name} is a {type(values).__name__}: give a list, in the order of the ids")
         single = isinstance(values, str) or not isinstance(values, Iterable)
         values = [values] * size if single else as_sequence(name, values)
         check_length(name, len(values), size)

@@ -24,7 +24,9 @@ class _Columns:
     _known: ClassVar[Mapping[str, Column]]
 
     def __init__(self, ids: Iterable[ClientId], **columns: Any) -> None:
-        self.ids = as_sequence("ids", ids)
+        listed = as_sequence("ids", ids)
+        # Answers are positions in this list, so it must not change if the caller's does.
+        self.ids = listed.copy() if listed is ids and isinstance(listed, list | np.ndarray) else listed
         self.packed_ids = pack_names("ids", self.ids)
         self.columns = pack_columns(columns, self._known, len(self.ids))
         self.attributes: dict[str, Names] = {}

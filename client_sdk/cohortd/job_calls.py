@@ -1,5 +1,6 @@
 """The calls of a job. Each builds a request and says how to read its answer; `client` sends them."""
 
+from collections import deque
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import partial
@@ -24,6 +25,12 @@ def _round_id(cohort: Cohort | str) -> str:
     return cohort.round_id if isinstance(cohort, Cohort) else cohort
 
 
+def _check_types(**options: tuple[object, type]) -> None:
+    for name, (value, kind) in options.items():
+        if value is not None and not isinstance(value, kind):
+            raise InvalidRequest(f"{name} is {value!r:.200}: give a cohortd.{kind.__name__}")
+
+
 def _nothing(_: object) -> None:
     return None
 
@@ -40,7 +47,7 @@ class JobCalls:
     filters: Filters | None
     constraints: Constraints | None
     fallback: bool
-    _last_round: str = field(default="", repr=False)
+    _recent_rounds: deque[str] = field(default_factory=lambda: deque([""], 256), repr=False)
 
     def _select(
         self,
@@ -78,14 +85,21 @@ class JobCalls:
         """
         if sum(size is not None for size in (count, fraction, concurrency)) > 1:
             raise InvalidRequest(f"{count=}, {fraction=} and {concurrency=}: give only one of them")
-        sent, previous = as_candidates(candidates), "" if overlap or concurrency else self._last_round
+        sent, previous = as_candidates(candidates), "" if overlap or concurrency else self._recent_rounds[-1]
         filters, constraints = filters or self.filters, constraints or self.constraints
+        _check_types(
+            filters=(filters, Filters),
+            constraints=(constraints, Constraints),
+            bandwidth=(bandwidth, Bandwidth),
+        )
+        if isinstance(backups, str) and backups != "auto":
+            raise InvalidRequest(f"backups is {backups!r}: give a number or 'auto'")
 
         def finish(answer: Any) -> Cohort:
             cohort = messages.read_cohort(answer, sent)
-            if cohort.round_id:
+            if cohort.round_id and not (request_id and cohort.round_id in self._recent_rounds):
                 self._renewer.drop(self.population, previous)
-                self._last_round = cohort.round_id
+                self._recent_rounds.append(cohort.round_id)
                 if keep_alive:
                     self._renewer.keep(self.population, cohort.round_id, lease_seconds)
             return cohort

@@ -19,6 +19,7 @@ from cohortd_server.selection.request import SelectRequest, check_range
 from cohortd_server.selection.rounds import Role, Round, serial_of
 from cohortd_server.selection.select import Decision, select
 from cohortd_server.store import archive
+from cohortd_server.store.agents import Agents
 from cohortd_server.store.connection import Connection
 from cohortd_server.store.mirror import Mirror
 from cohortd_server.store.mirrors import Mirrors
@@ -139,7 +140,7 @@ class Engine:
         return True, [joined[serial] for serial in sorted(joined)]
 
     def delete_job(self, call: Call, job: str) -> None:
-        def decide(mirror: Mirror) -> tuple[list[str], Changes]:
+        def decide(mirror: Mirror) -> tuple[bool, Changes]:
             catalog = mirror.population.catalog
             if job not in catalog.jobs:
                 raise NotFound(f"population {mirror.name!r} has no job {job!r}")
@@ -148,11 +149,11 @@ class Engine:
                 for round_ in archive.rounds(mirror, archive.serials(mirror))
                 if round_.job == job
             ]
-            servers = [server for name, server in catalog.servers if name == job]
-            return servers, Changes(deleted_job=job, erased_rounds=ended)
+            return True, Changes(deleted_job=job, erased_rounds=ended)
 
         mirror = self.mirrors.get(call.population)
-        transaction.write(mirror, call, decide, list[str])
+        transaction.write(mirror, call, decide, bool)
+        Agents(mirror.connection, mirror.name).delete_job(job)
         _write_pages(mirror, call)
 
 

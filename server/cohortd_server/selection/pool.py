@@ -132,7 +132,7 @@ class Pool:
         if key is None or (values is not None and not is_unknown(values).any()):
             return values
         registered = self._scan(key, "value")
-        if values is None:
+        if values is None or is_unknown(values).all():
             return registered
         if (values.shape, values.dtype) != (registered.shape, registered.dtype):
             raise InvalidRequest(f"{name} has another type or number of classes than the registered {name}")
@@ -143,9 +143,14 @@ class Pool:
         values = self.reported(name)
         return np.full(len(self), np.nan, np.float32) if values is None else values
 
+    def knows(self, name: str) -> bool:
+        """Whether any of these clients has a value in this column."""
+        values = self.reported(name)
+        return values is not None and not is_unknown(values).all()
+
     def required(self, name: str) -> Array:
         values = self.reported(name)
-        if values is None or (len(values) and is_unknown(values).all()):
+        if values is None or (is_unknown(values).all() and not Pool(self.context).knows(name)):
             raise InvalidRequest(
                 f"strategy {self.context.request.strategy.name!r} needs the column {name}: "
                 "send it with the candidates, or register it"
@@ -200,7 +205,10 @@ class Pool:
 
     def _bits(self, indexes: Array | None = None) -> Array:
         keys = self.ids.keys if indexes is None else self.ids.keys.take(indexes)
-        bits = scramble(keys ^ np.uint64(next(self.context.salts)))
+        bits = keys >> np.uint64(32)  # folded in, or ids that differ only up there would be drawn together
+        bits ^= keys
+        bits ^= np.uint64(next(self.context.salts))
+        bits = scramble(bits)
         bits >>= np.uint64(1)
         return bits.view(np.int64)
 

@@ -51,7 +51,7 @@ class Changes(msgspec.Struct, omit_defaults=True):
     @property
     def grows(self) -> bool:
         """Whether this starts something new, as opposed to winding up a round. A full Redis refuses it."""
-        return bool(self.opened) or (
+        return bool(self.opened or self.new_ids) or (
             not self.renamed and any(change.table[0] == "attribute" for change in self.rows)
         )
 
@@ -137,7 +137,6 @@ class Population:
         for round_ in changes.opened:
             catalog.rounds_started = round_.serial
             catalog.open_rounds[round_.serial], catalog.latest_rounds[round_.job] = round_, round_.id
-            round_.members = round_.members.copy()
             self._lease(round_)
         for edit in changes.members:
             round_, members = catalog.open_rounds[edit.serial], edit.members.view(MEMBER)
@@ -165,6 +164,9 @@ class Population:
         catalog.servers = {key: server for key, server in catalog.servers.items() if key[0] != job}
 
     def _lease(self, round_: Round) -> None:
+        round_.members = (
+            round_.members.copy()
+        )  # results are written into it, and a decoded array is read-only
         if round_.exclusive:
             self._leases = grown(self._leases, int(round_.members["row"].max(initial=0)) + 2)
             self._leases[round_.members["row"][round_.members["outcome"] == PENDING]] = round_.serial

@@ -23,7 +23,7 @@ def register(population: Population, clients: Reports, at: Array, with_labels: b
     limits.check("registered attributes", len(names), limits.ATTRIBUTES, "reuse their names")
     for name, column in clients.columns.items():
         key, values = attribute_key(name, column), column[at]
-        if population.attributes.get(name, key) != key:
+        if population.attributes.get(name, key) != key and not is_unknown(column).all():
             raise InvalidRequest(
                 f"{name} has another type or number of classes than was registered before: "
                 "keep those, or use another population"

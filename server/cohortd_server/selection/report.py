@@ -44,9 +44,8 @@ def report(
     taken = np.flatnonzero(inside)
     before = round_.members["outcome"][member_at[taken]]
     # "Dropped" and "cancelled" say only that nothing had come yet, so the real result may follow.
-    taken = taken[
-        (before == PENDING) | (before == DROPPED) | ((before == _CANCELLED) & (outcome[taken] != before))
-    ]
+    unanswered = ((before == DROPPED) | (before == _CANCELLED)) & (outcome[taken] != _CANCELLED)
+    taken = taken[(before == PENDING) | unanswered]
 
     members, at = round_.members.copy(), member_at[taken]
     members["outcome"][at] = outcome[taken]
@@ -145,7 +144,7 @@ def _learn(
     np.copyto(records["num_samples"], values["num_samples"], where=~np.isnan(values["num_samples"]))
     job = history.add_losses(job, records, loss, cut_short, round_.job_round)
     derived = history.derive_rewards(judged, succeeded, loss)
-    given = ~np.isnan(values["reward"]) & (before["outcome"] == PENDING)
+    given = ~np.isnan(values["reward"]) & first & (outcome != _CANCELLED)
     history.add_rewards(records, np.where(given, values["reward"], derived))
 
     clients = population.table(CLIENTS).read(rows)

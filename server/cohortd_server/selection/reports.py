@@ -95,5 +95,7 @@ class Reports:
 
 def _looks_like_percent(values: Array) -> bool:
     """Whether the caller has the unit wrong, as opposed to a minority of devices misreporting."""
-    percents = np.count_nonzero((values > 1) & (values <= 100))
-    return bool(percents and percents >= np.count_nonzero((values > 0) & (values <= 1)))
+    percents = np.count_nonzero((values > 1.5) & (values <= 100))
+    if percents == 1:
+        return len(values) == 1
+    return bool(percents > np.count_nonzero((values > 0) & (values <= 1)))
