@@ -48,6 +48,7 @@ class Admission:
         self._arriving: dict[grpc.ServicerContext, float] = {}
         self._process = psutil.Process()
         self._resting_bytes = self._process.memory_info().rss
+        self._crowded = False
         metrics.CALLS_IN_FLIGHT.set_function(self._calls.__len__)
 
     def enter(self, call: grpc.ServicerContext) -> None:
@@ -98,20 +99,22 @@ class Admission:
         """Call every `WATCH_SECONDS`. Past the budget, only the oldest upload goes on."""
         now = time.monotonic()
         slow = {call: since for call, since in self._arriving.copy().items() if now - since > WATCH_SECONDS}
-        gained = self._gained()
-        if gained > self._capacity.call_bytes / 4:
-            _return_free_memory(0)
-            gained = self._gained()
-        over = gained > self._capacity.call_bytes
-        if len(slow) < 2 and not 0 < gained <= self._capacity.call_bytes / 4:
-            self._resting_bytes += gained
+        over = self._gain_while_crowded(len(slow) > 1) > self._capacity.call_bytes
         for place, (call, since) in enumerate(slow.items()):
             if (over and place) or now - since > _UPLOAD_SECONDS:
                 metrics.SHED.labels("upload").inc()
                 call.cancel()
 
-    def _gained(self) -> int:
+    def _gain_while_crowded(self, crowded: bool) -> int:
+        """Resident bytes gained since there was last at most one slow upload."""
         resident: int = self._process.memory_info().rss
+        swollen = resident - self._resting_bytes > self._capacity.call_bytes / 4
+        if swollen or (crowded and not self._crowded):
+            _return_free_memory(0)
+            resident = self._process.memory_info().rss
+        if resident < self._resting_bytes or (swollen and not crowded):
+            self._resting_bytes = resident
+        self._crowded = crowded
         return resident - self._resting_bytes
 
 

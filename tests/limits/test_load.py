@@ -1,0 +1,156 @@
+"""More calls, bytes and populations than a replica has room for."""
+
+import socket
+import struct
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, closing, contextmanager
+
+import grpc
+import numpy as np
+import pytest
+from grpc_health.v1.health_pb2 import HealthCheckRequest, HealthCheckResponse
+from grpc_health.v1.health_pb2_grpc import HealthStub
+
+from cohortd import Candidates, Client, LimitExceeded, Results, Unavailable
+from cohortd.transport import SERVICE, SIZE_HEADER
+from tests.support import contents, eventually
+from tests.wire_support import answer_of, memory_cap, metric, page, status_of
+
+
+@contextmanager
+def stalled(service, channel, count, headers=()):
+    """Calls that are let in and never send their request."""
+    release = threading.Event()
+
+    def nothing():
+        release.wait()
+        yield from ()
+
+    select = channel.stream_unary(f"/{SERVICE}/SelectClients")
+    calls = [select.future(nothing(), metadata=headers) for _ in range(count)]
+    try:
+        eventually(lambda: metric(service, "cohortd_calls_in_flight") == count)
+        yield
+    finally:
+        for call in calls:
+            call.cancel()
+        release.set()
+        eventually(lambda: metric(service, "cohortd_calls_in_flight") == 0)
+
+
+def test_a_full_replica_refuses_stays_healthy_and_the_sdk_gets_through_later(tight, population):
+    service, channel = tight
+    with Client(service.address) as client, ThreadPoolExecutor() as pool:
+        with stalled(service, channel, 8):
+            status, message = answer_of(channel, "GetClientStats", b"")
+            assert (status, "--max-calls" in message) == ("UNAVAILABLE", True)
+            health = HealthStub(channel).Check(HealthCheckRequest(), timeout=30)
+            assert (health.status, page(service, "/readyz")) == (HealthCheckResponse.SERVING, "200 OK\n")
+            shed = metric(service, "cohortd_shed_calls_total", reason="calls")
+            waiting = pool.submit(client.job("job", population=population, strategy="uniform").select, [7], 1)
+            eventually(lambda: metric(service, "cohortd_shed_calls_total", reason="calls") > shed)
+        assert waiting.result().primary == [7]
+
+
+def test_while_large_calls_hold_the_memory_small_ones_go_on(tight, population):
+    service, channel = tight
+    with Client(service.address, timeout=1) as hasty, Client(service.address) as client:
+        job, hasty_job = (on.job("job", population=population, strategy="uniform") for on in (client, hasty))
+        with stalled(service, channel, 1, [(SIZE_HEADER, str(10 << 20))]):
+            with pytest.raises(Unavailable, match="--call-memory-mb"):
+                hasty_job.select(np.arange(100_000), 1)
+            assert status_of(channel, "SelectClients", b"\x3a\xa0\x8d\x06" + bytes(100_000)) == "UNAVAILABLE"
+            assert job.report(job.select([7], 1), Results([7])).accepted == 1
+        assert len(job.select(np.arange(100_000), 1).primary) == 1
+
+
+def test_a_crowd_of_large_calls_all_succeed_within_the_memory(tight, population):
+    service, _ = tight
+    candidates = Candidates(np.arange(500_000), loss=np.ones(500_000))
+
+    def select(number):
+        job = client.job("job", population=f"{population}-{number}", strategy="active_learning")
+        return len(job.select(candidates, 10, dry_run=True).primary)
+
+    with (
+        Client(service.address, timeout=120) as client,
+        ThreadPoolExecutor(8) as pool,
+        memory_cap(service, 200),
+    ):
+        assert list(pool.map(select, range(8))) == [10] * 8
+
+
+def test_a_request_past_the_size_limit_is_refused_unread(tight):
+    service, channel = tight
+    with memory_cap(service, 40):
+        assert status_of(channel, "SelectClients", bytes(64 << 20)) == "RESOURCE_EXHAUSTED"
+        squeezed = {"compression": grpc.Compression.Gzip}
+        assert status_of(channel, "SelectClients", bytes(1 << 20), **squeezed) == "UNIMPLEMENTED"
+        with Client(service.address) as client, pytest.raises(LimitExceeded, match="16,?777,?216"):
+            client.job("job").select(np.arange(3_000_000), 1)
+
+
+def frame(kind, flags, stream, body=b""):
+    return len(body).to_bytes(3) + struct.pack(">BBI", kind, flags, stream) + body
+
+
+def start_upload(address, size):
+    """Plain HTTP/2, as no gRPC library will stop a byte short of the end of a message."""
+    host, port = address.split(":")
+    connection = socket.create_connection((host, int(port)), timeout=30)
+    headers = {":method": "POST", ":scheme": "http", ":path": f"/{SERVICE}/SelectClients", ":authority": host}
+    headers |= {"content-type": "application/grpc", "te": "trailers"}
+    block = "".join(f"\0{len(name):c}{name}{len(value):c}{value}" for name, value in headers.items())
+    connection.sendall(b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n" + frame(4, 0, 0))
+    connection.recv(1 << 16)
+    connection.sendall(frame(4, 1, 0) + frame(1, 4, 1, block.encode()))
+    connection.sendall(frame(0, 0, 1, struct.pack(">BI", 0, size + 1)))
+    return connection
+
+
+def test_uploads_that_announce_nothing_are_cut_once_they_fill_the_memory(tight):
+    service, channel = tight
+    with ExitStack() as stack:
+        uploads = [stack.enter_context(closing(start_upload(service.address, 15 << 20))) for _ in range(7)]
+        eventually(lambda: metric(service, "cohortd_calls_in_flight") == 7)
+        for _ in range(3):
+            for upload in uploads:
+                upload.sendall(frame(0, 0, 1, bytes(1 << 14)) * 192)
+        eventually(lambda: metric(service, "cohortd_calls_in_flight") == 1)
+        assert metric(service, "cohortd_shed_calls_total", reason="upload") >= 6
+        assert status_of(channel, "GetClientStats", b"") == "OK"
+    eventually(lambda: metric(service, "cohortd_calls_in_flight") == 0)
+
+
+@pytest.mark.parametrize(("populations", "clients"), [(6, 1), (3, 50_000)], ids=["number", "memory"])
+def test_mirrors_are_dropped_and_come_back_whole(tight, population, populations, clients):
+    service, _ = tight
+    with Client(service.address) as client:
+        names = [f"{population}-{number}" for number in range(populations)]
+        jobs = [client.job("job", population=name, strategy="uniform") for name in names]
+        for job in jobs:
+            job.select(np.arange(clients), clients, keep_alive=False)
+        eventually(lambda: metric(service, "cohortd_leased_clients", population=names[-1]) == clients)
+        eventually(lambda: 0 < metric(service, "cohortd_mirror_bytes") <= 16 << 20)
+        eventually(lambda: metric(service, "cohortd_leased_clients", population=names[0]) == 0)
+        assert all(
+            stats.leased and stats.selected == 1 for stats in jobs[0].stats([0, clients - 1][:clients])
+        )
+
+
+def test_a_population_cannot_outgrow_a_replica_and_its_rounds_go_on(tight, store, population):
+    with Client(tight[0].address) as client:
+        first, second = (client.job(name, population=population, strategy="uniform") for name in "ab")
+        cohort = first.select(np.arange(50_000), 50_000, keep_alive=False, exclusive=False)
+        before = contents(store, population)
+        for grow in (
+            lambda: second.select([0], 1),
+            lambda: first.register(Candidates([0], label_counts=np.ones((1, 1_024)))),
+            lambda: first.select(np.arange(50_000, 99_000), 49_000),
+        ):
+            with pytest.raises(LimitExceeded, match="--mirror-memory-mb"):
+                grow()
+        assert contents(store, population) == before
+        assert first.report(cohort, Results([0]), final=False).accepted == 1
+        assert first.select([0], 1).primary == [0]
