@@ -9,13 +9,16 @@ PROTOC := .tools/protoc/bin/python -m grpc_tools.protoc -I proto proto/cohortd/v
 
 export PATH := $(CURDIR)/$(BIN):$(PATH):$(CURDIR)/.tools/programs/bin
 
-.PHONY: demo serve test lint test-integrations bench format stubs pins redis programs
+.PHONY: demo serve credentials test lint test-integrations bench format stubs pins redis programs
 
 demo: .venv/.service redis
 	@$(BIN)/cohortd demo
 
 serve: .venv/.service redis
 	$(BIN)/cohortd serve $(ARGS)
+
+credentials: .venv/.service
+	sh deploy/make-credentials.sh deploy/credentials $(HOSTS)
 
 test: lint examples/node/node_modules/.package-lock.json
 	$(BIN)/pytest -n 2 --dist loadfile -ra --ignore tests/integrations $(ARGS)

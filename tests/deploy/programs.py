@@ -22,12 +22,15 @@ def program(name):
     return found
 
 
-def output(name, *arguments, cwd=ROOT, **variables):
-    """What a program prints. It must succeed."""
+def environment(variables):
+    """This process's, without any setting that could point at a real deployment."""
     inherited = {name: value for name, value in os.environ.items() if not name.startswith("COHORTD_")}
-    environment = inherited | {"PATH": PATH} | variables
-    done = subprocess.run(
-        [program(name), *arguments], cwd=cwd, env=environment, capture_output=True, text=True
-    )
+    return inherited | {"PATH": PATH} | variables
+
+
+def output(name, *arguments, **variables):
+    """What a program prints. It must succeed."""
+    command = [program(name), *arguments]
+    done = subprocess.run(command, cwd=ROOT, env=environment(variables), capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
     return done.stdout

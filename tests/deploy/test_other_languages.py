@@ -5,7 +5,7 @@ from contextlib import ExitStack
 
 import pytest
 
-from cohortd import Client, Tls
+from cohortd import Client
 from cohortd_server.cli.local import local_service
 from tests.deploy.programs import ROOT, output, program
 
@@ -13,22 +13,16 @@ PAGE = (ROOT / "docs/other-languages.md").read_text()
 
 
 @pytest.fixture(scope="module", params=["open", "secured"])
-def service(request, tmp_path_factory):
+def service(request, tmp_path_factory, credentials, access):
     """A new service's address, an SDK client of it, and the variables that another client needs."""
-    folder, variables, settings, access = tmp_path_factory.mktemp("service"), {}, {}, {}
+    folder, variables, settings = tmp_path_factory.mktemp("service"), {}, {}
     if request.param == "secured":
-        output("cohortd", "credentials", "init", folder / "keys")
-        ca, token = (
-            folder / "keys/client/ca.pem",
-            (folder / "keys/client/coordinator.token").read_text().strip(),
-        )
-        variables = {"COHORTD_CA": str(ca), "COHORTD_TOKEN": token}
-        access = {"tls": Tls(ca.read_bytes()), "token": token}
+        variables = {"COHORTD_CA": str(credentials / "client/ca.pem"), "COHORTD_TOKEN": access["token"]}
         files = {"TLS_CERT": "server.pem", "TLS_KEY": "server.key", "TOKENS_FILE": "tokens.json"}
-        settings = {f"COHORTD_{name}": str(folder / "keys/server" / file) for name, file in files.items()}
+        settings = {f"COHORTD_{name}": str(credentials / "server" / file) for name, file in files.items()}
     with ExitStack() as stack:
         address = stack.enter_context(local_service("--data-dir", str(folder), env=settings)).address
-        yield address, stack.enter_context(Client(address, **access)), variables
+        yield address, stack.enter_context(Client(address, **access if settings else {})), variables
 
 
 def follow(heading, address, variables):

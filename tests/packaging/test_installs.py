@@ -1,5 +1,7 @@
 """Each way to install, into an environment that cannot see the checkout."""
 
+import re
+import shutil
 import subprocess
 import sys
 import sysconfig
@@ -52,10 +54,26 @@ def run(*command, cwd):
     return subprocess.run(command, cwd=cwd, check=True, stdout=subprocess.PIPE, text=True).stdout
 
 
-@pytest.mark.parametrize("source", [ROOT, f"git+{ROOT.as_uri()}"], ids=["folder", "git URL"])
-def test_the_demo_runs_without_the_checkout_or_any_extra(source, tmp_path):
-    if source != ROOT and not (ROOT / ".git").exists():
+def image_context(folder):
+    """Only what the Dockerfile copies, each of which .dockerignore must let through."""
+    allowed = (ROOT / ".dockerignore").read_text().split()
+    for line in re.findall(r"^COPY (\w.*)", (ROOT / "Dockerfile").read_text(), re.MULTILINE):
+        *sources, target = line.split()
+        for source in sources:
+            assert f"!{source}" in allowed
+            (shutil.copytree if (ROOT / source).is_dir() else shutil.copy)(ROOT / source, folder / target)
+    return folder
+
+
+def git_url(_):
+    if not (ROOT / ".git").exists():
         pytest.skip("this copy is not a git repository")
+    return f"git+{ROOT.as_uri()}"
+
+
+@pytest.mark.parametrize("find_source", [image_context, git_url])
+def test_the_demo_runs_without_the_checkout_or_any_extra(find_source, tmp_path, tmp_path_factory):
+    source = find_source(tmp_path_factory.mktemp("source"))
     programs = install(ROOT, wheel(source, tmp_path), tmp_path / "env")
 
     lines = run(programs / "cohortd", "demo", "--rounds", "10", cwd=tmp_path).splitlines()

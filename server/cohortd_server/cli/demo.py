@@ -34,7 +34,7 @@ class Method(NamedTuple):
 METHODS = (
     Method("uncoordinated random", "uniform", coordinated=False),
     Method("cohortd: fair", "fair", coordinated=True),
-    Method("cohortd: device_speed", "device_speed", coordinated=True),
+    Method("cohortd: conflict_aware", "conflict_aware", coordinated=True),
 )
 
 
