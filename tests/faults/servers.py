@@ -18,6 +18,7 @@ from tests.support import eventually
 
 HOST = "127.0.0.1"
 QUICK_SYNC = ("--repl-diskless-sync-delay", "0", "--repl-ping-replica-period", "1", "--shutdown-timeout", "0")
+_NEVER_MS = 600_000
 
 
 @contextmanager
@@ -103,12 +104,27 @@ class Server(ExitStack):
         )
 
 
+class Single(Server):
+    """One Redis, with the interface of the larger set-ups."""
+
+    def __init__(self, folder, *flags, **options):
+        super().__init__(folder, *flags, **options)
+        self.url, self.servers = f"redis://{self.address}", [self]
+        self.ready()
+
+    def primary(self):
+        return self
+
+    def settle(self):
+        self.ready()
+
+
 class Sentinels(ExitStack):
     """A primary, two replicas and three Sentinels."""
 
     name = "cohorts"
 
-    def __init__(self, folder, down_after_ms=1_000, password=None, sentinel_password=None, tls=None):
+    def __init__(self, folder, password=None, sentinel_password=None, tls=None):
         super().__init__()
         flags = ("--requirepass", password, "--masterauth", password) if password else ()
         self.servers = [
@@ -120,8 +136,8 @@ class Sentinels(ExitStack):
         eventually(lambda: first.replicates_to(2))
         config = f"""
             sentinel monitor {self.name} {HOST} {first.port} 2
-            sentinel down-after-milliseconds {self.name} {down_after_ms}
-            sentinel failover-timeout {self.name} {3 * down_after_ms}
+            sentinel down-after-milliseconds {self.name} {_NEVER_MS}
+            sentinel failover-timeout {self.name} 3000
             {f"sentinel auth-pass {self.name} {password}" if password else ""}
             {f"requirepass {sentinel_password}" if sentinel_password else ""}
         """
@@ -137,6 +153,20 @@ class Sentinels(ExitStack):
             periods = ("info-period", 500, "publish-period", 200, "ask-period", 200)
             sentinel.ready().redis.execute_command("SENTINEL", "DEBUG", *periods, "tilt-period", 1_000)
         self.settle()
+
+    def fail_over(self, former):
+        """Let the Sentinels notice that `former` is gone, and return the new primary once it has a replica.
+
+        Only now are they impatient, so that a busy machine causes no failover of its own.
+        """
+        self._down_after(500)
+        eventually(lambda: self.primary() is not former and self.primary().replicates_to(1), 120)
+        self._down_after(_NEVER_MS)
+        return self.primary()
+
+    def _down_after(self, milliseconds):
+        for sentinel in self.sentinels:
+            sentinel.redis.sentinel_set(self.name, "down-after-milliseconds", milliseconds)
 
     def _views(self):
         return [sentinel.redis.sentinel_master(self.name) for sentinel in self.sentinels]
@@ -192,6 +222,9 @@ class Cluster(ExitStack):
     @staticmethod
     def node_id(server):
         return server.redis.execute_command("CLUSTER MYID")
+
+    def primaries(self):
+        return [server for server in self.servers if server.redis.role()[0] == b"master"]
 
     def shard(self, key):
         """The primary and the replica that hold this key."""

@@ -71,7 +71,7 @@ def parse_url(url: str) -> Address:
 
 def _parse(url: str) -> Address:
     parts = urlsplit(url)
-    kind, query = _SCHEMES[parts.scheme], dict(parse_qsl(parts.query))
+    kind, query = _SCHEMES[parts.scheme], dict(parse_qsl(parts.query, keep_blank_values=True))
     hosts, name, listed = [], unquote(parts.path), parts.netloc.rpartition("@")[2]
     if parts.scheme == "unix":
         if listed or not name:

@@ -1,0 +1,104 @@
+"""What coordinators saw, and a checker that knows the rules of a round and imports nothing of cohortd."""
+
+import itertools
+import math
+from collections import Counter, defaultdict
+from dataclasses import dataclass
+
+COUNTED_AS = {"completed": "completed", "failed": "failed", "timed_out": "failed", "conflict": "conflicts"}
+COUNTS = ("selected", "completed", "failed", "conflicts")
+
+
+@dataclass(slots=True)
+class Selected:
+    sent: float
+    """When the first try was sent. All times are on one monotonic clock."""
+    answered: float
+    job: str
+    server: str
+    round_id: str
+    number: int
+    primary: list
+    backup: list
+    lease_seconds: float
+
+
+@dataclass(slots=True)
+class Reported:
+    """A cancellation is a report of nothing that `cancels`."""
+
+    sent: float
+    round_id: str
+    results: dict
+    accepted: int = 0
+    final: bool = False
+    cancels: bool = False
+
+
+@dataclass(slots=True)
+class Repeated:
+    first: object
+    second: object
+
+
+class Checker:
+    def __init__(self):
+        self.counts = Counter()
+        """By job, client and one of `COUNTS`."""
+        self.rounds = Counter()
+        """By job and server."""
+
+    def check(self, events):
+        """The violations in a stretch of history that begins and ends with no round open."""
+        reports, problems, holds = defaultdict(list), [], defaultdict(list)
+        for event in events:
+            if isinstance(event, Reported):
+                reports[event.round_id].append(event)
+            elif isinstance(event, Repeated) and event.first != event.second:
+                problems.append(f"repeat: {event.first} became {event.second}")
+        for round_ in (event for event in events if isinstance(event, Selected)):
+            self.rounds[round_.job, round_.server] += 1
+            if round_.number != (expected := self.rounds[round_.job, round_.server]):
+                problems.append(f"numbering: {round_.server} got round {round_.number}, not {expected}")
+                self.rounds[round_.job, round_.server] = round_.number
+            problems += self._count(round_, reports[round_.round_id])
+            for client, end in _certain_holds(round_, reports[round_.round_id]):
+                holds[client].append((round_.answered, end, round_.round_id))
+        for client, spans in holds.items():
+            for (_, end, first), (start, _, second) in itertools.pairwise(sorted(spans)):
+                if start < end:
+                    problems.append(f"double booking: client {client} was in {first} and {second} at once")
+        return problems
+
+    def _count(self, round_, reports):
+        job, heard, dropped, ended = round_.job, set(), set(), False
+        self.counts.update((job, client, "selected") for client in round_.primary)
+        for report in reports:
+            new = report.results.keys() - heard
+            if report.accepted != len(new):
+                yield f"acceptance: {round_.round_id} took {report.accepted} of {len(new)} new results"
+            heard |= new
+            self.counts.update((job, client, COUNTED_AS[report.results[client]]) for client in new)
+            self.counts.update((job, client, "selected") for client in new.intersection(round_.backup))
+            if report.final and not ended:
+                dropped = set(round_.primary) - heard
+            ended |= report.final or report.cancels
+        self.counts.update((job, client, "failed") for client in dropped - heard)
+
+    def compare(self, job, stats):
+        """The differences between what was acknowledged and what the service now says of each client."""
+        for client, name in itertools.product(stats, COUNTS):
+            stored, told = getattr(client, name), self.counts[job, client.id, name]
+            if stored != told:
+                kind = "lost" if stored < told else "counted twice"
+                yield f"{kind}: client {client.id} of {job} has {name} {stored}, and {told} were acknowledged"
+
+
+def _certain_holds(round_, reports):
+    """Each member, with a time until which it was surely leased, however the calls were delayed."""
+    endings = (report.sent for report in reports if report.final or report.cancels)
+    round_end = min(round_.sent + round_.lease_seconds - 0.001, min(endings, default=math.inf))
+    for client in round_.primary + round_.backup:
+        end = min([round_end, *(report.sent for report in reports if client in report.results)])
+        if end > round_.answered:
+            yield client, end

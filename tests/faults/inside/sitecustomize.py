@@ -1,0 +1,49 @@
+"""Python runs this in each replica that the harness starts, so the product needs no hook for tests.
+
+SIGUSR1 makes the replica die just after its next commit, and SIGUSR2 makes it lose Redis's reply to its
+next few. PLANTED_BUG breaks one rule, to show that the checker would notice.
+"""
+
+import os
+import signal
+
+import redis
+
+from cohortd_server.selection.population import Population
+from cohortd_server.store.connection import Connection
+from cohortd_server.store.mirror import Mirror
+from cohortd_server.store.writes import Writes
+
+armed = []
+signal.signal(signal.SIGUSR1, lambda *_: armed.append("die"))
+signal.signal(signal.SIGUSR2, lambda *_: armed.extend(["lose"] * 3))
+write, commit, lease = Connection.write, Mirror.commit, Population._lease
+
+
+def write_and_fail(self, *arguments):
+    reply = write(self, *arguments)
+    if armed and isinstance(reply, int):
+        if armed.pop() == "die":
+            os.kill(os.getpid(), signal.SIGKILL)
+        raise redis.ConnectionError("the reply was lost")
+    return reply
+
+
+def lease_all_but_the_last(self, round_):
+    lease(self, round_)
+    self._release(round_, round_.members["row"][-1:])
+
+
+def acknowledge_without_storing(self, changes, **conditions):
+    late = any(round_.serial not in self.population.catalog.open_rounds for round_ in changes.closed)
+    return late or commit(self, changes, **conditions)
+
+
+Connection.write = write_and_fail
+match os.environ.get("PLANTED_BUG"):
+    case "a backup is not leased":
+        Population._lease = lease_all_but_the_last
+    case "a late result is not stored":
+        Mirror.commit = acknowledge_without_storing
+    case "no receipt is kept":
+        Writes.keep_receipt = lambda *_: None

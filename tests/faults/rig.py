@@ -1,0 +1,151 @@
+"""Replicas and coordinators at work on one Redis set-up, with audits of all that they have done."""
+
+import math
+import os
+import random
+import subprocess
+import sys
+import time
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+
+from cohortd import Client
+from cohortd_server.cli.local import local_service
+from tests.faults.coordinators import JOBS, POPULATION, SHORT_LEASE, Coordinator
+from tests.faults.history import Checker
+from tests.faults.servers import HOST, reserved_port
+from tests.support import eventually
+
+PATIENCE_SECONDS = 120
+
+
+class Replica(ExitStack):
+    """Comes back on the same port."""
+
+    def __init__(self, url, bug):
+        super().__init__()
+        self.address = f"{HOST}:{self.enter_context(reserved_port())}"
+        self._flags = ("--redis-url", url, "--listen", self.address, "--drain-seconds", "0", "--no-learner")
+        paths = str(Path(__file__).with_name("inside")), os.environ.get("PYTHONPATH")
+        self._env = {"PYTHONPATH": os.pathsep.join(filter(None, paths)), "PLANTED_BUG": bug}
+        self._running = self.enter_context(ExitStack())
+        self.start()
+
+    def start(self):
+        self._running.close()
+        service = self._running.enter_context(local_service(*self._flags, env=self._env))
+        self.process, self.log = service.process, service.log
+
+
+class Learner(ExitStack):
+    def __init__(self, url):
+        super().__init__()
+        self._command = [sys.executable, "-m", "cohortd_server", "learn", "--redis-url", url]
+        self.start()
+        self.callback(self.kill)
+
+    def start(self):
+        self._process = subprocess.Popen(self._command, stderr=subprocess.DEVNULL)
+
+    def kill(self):
+        self._process.kill()
+        self._process.wait()
+
+
+class Rig(ExitStack):
+    def __init__(self, redis, seed, replicas=3, coordinators=6, cohort=5, learns=0.0, bug=""):
+        """`learns` is the share of rounds that use a learned strategy."""
+        super().__init__()
+        self.redis, self.random = redis, random.Random(seed)
+        self.checker, self.problems, self.audits = Checker(), [], 0
+        self._brisk_until = math.inf
+        self.clients = 5 * coordinators * (cohort + 1)  # about half are leased at any time
+        self.replicas = [self.enter_context(Replica(redis.url, bug)) for _ in range(replicas)]
+        self.learner = self.enter_context(Learner(redis.url)) if learns else None
+        addresses = [replica.address for replica in self.replicas]
+        self.coordinators = [
+            Coordinator(number, addresses, self.clients, cohort, seed, learns, self._pace)
+            for number in range(coordinators)
+        ]
+        for coordinator in self.coordinators:
+            coordinator.working.set()
+            coordinator.start()
+            self.callback(coordinator.join)
+        for coordinator in self.coordinators:
+            self.callback(coordinator.stopped.set)
+
+    @property
+    def rounds(self):
+        return sum(coordinator.rounds for coordinator in self.coordinators)
+
+    def wait(self, check, seconds=PATIENCE_SECONDS):
+        def checked():
+            for coordinator in self.coordinators:
+                if coordinator.error:
+                    logged = (line for it in self.replicas for line in it.log if "Traceback" in line)
+                    coordinator.error.add_note("".join(logged))
+                    raise coordinator.error
+            return check()
+
+        return eventually(checked, seconds)
+
+    def run_until(self, rounds):
+        while (done := self.rounds) < rounds:
+            self.wait(lambda: self.rounds > done)
+
+    def slow_after(self, rounds):
+        """Keeps a long repair from using up the rounds that were meant for later faults."""
+        self._brisk_until = rounds
+
+    def _pace(self):
+        if self.rounds > self._brisk_until:
+            time.sleep(0.05)
+
+    def spread(self):
+        """Calls stay where a fault sent them, so share them out among the replicas again."""
+        for replica in self.replicas:  # gRPC shares its back-off among the channels of a process
+            with Client(replica.address, timeout=PATIENCE_SECONDS) as client:
+                client.job(JOBS[0], population=POPULATION).stats([0])
+        for coordinator in self.coordinators:
+            coordinator.reconnect = True
+        self.recovery()
+
+    def recovery(self):
+        """Seconds until every coordinator is served. Its first answer may have been under way already."""
+        started, before = time.monotonic(), [coordinator.answers for coordinator in self.coordinators]
+        self.wait(lambda: all(it.answers >= at + 2 for it, at in zip(self.coordinators, before, strict=True)))
+        return time.monotonic() - started
+
+    @contextmanager
+    def at_rest(self):
+        """With every round wound up and all history so far checked."""
+        for coordinator in self.coordinators:
+            coordinator.working.clear()
+            coordinator.idle.clear()
+        self.wait(lambda: all(coordinator.idle.is_set() for coordinator in self.coordinators))
+        time.sleep(SHORT_LEASE + 0.002)
+        self.problems += self.checker.check([event for it in self.coordinators for event in it.events])
+        yield
+        for coordinator in self.coordinators:
+            coordinator.events.clear()
+            coordinator.working.set()
+
+    def audit(self):
+        """At rest, each mirror must equal what a new replica reads from Redis, and that the history."""
+        with local_service("--redis-url", self.redis.url, "--no-learner") as newcomer:
+            addresses = [newcomer.address, *(replica.address for replica in self.replicas), newcomer.address]
+            while True:  # a conflict model may be refitted even at rest
+                stored, *mirrored, afterwards = map(self._stats, addresses)
+                if stored == afterwards:
+                    break
+        for job in JOBS:
+            self.problems += self.checker.compare(job, stored[job])
+        for replica, stats in zip(self.replicas, mirrored, strict=True):
+            if stats != stored:
+                self.problems.append(f"mirror: the replica at {replica.address} differs from Redis")
+        self.audits += 1
+
+    def _stats(self, address):
+        with Client(address, timeout=PATIENCE_SECONDS) as client:
+            jobs = {job: client.job(job, population=POPULATION, server="edge-0") for job in JOBS}
+            return {name: job.stats(range(self.clients)) for name, job in jobs.items()}

@@ -1,0 +1,32 @@
+"""A short run of every fault, and proof that the checker would notice if one did harm."""
+
+import importlib.util
+
+import pytest
+
+from tests.faults import faults
+from tests.faults.rig import Rig
+from tests.faults.servers import Sentinels, Single
+
+
+@pytest.mark.timeout(400)
+def test_no_fault_books_a_client_twice_or_miscounts_a_result(tmp_path):
+    learns = 0.01 if importlib.util.find_spec("torch") else 0
+    plan = [fault for fault in faults.FAULTS if learns or fault is not faults.kill_learner]
+    with Sentinels(tmp_path) as redis, Rig(redis, seed=1, replicas=2, coordinators=4, learns=learns) as rig:
+        assert len(list(faults.inflict(rig, plan, rounds=800))) == len(plan)
+    assert rig.problems == []
+
+
+@pytest.mark.parametrize(
+    ("bug", "findings"),
+    [
+        ("a backup is not leased", {"double booking"}),
+        ("a late result is not stored", {"lost"}),
+        ("no receipt is kept", {"counted twice", "repeat", "numbering"}),
+    ],
+)
+def test_the_checker_catches_a_planted_bug(tmp_path, bug, findings):
+    with Single(tmp_path) as redis, Rig(redis, seed=1, replicas=1, coordinators=2, bug=bug) as rig:
+        list(faults.inflict(rig, [], rounds=200))
+    assert findings <= {problem.partition(":")[0] for problem in rig.problems}

@@ -1,0 +1,76 @@
+"""The engine of one replica, in this process and with no upkeep, so that a test decides when it looks."""
+
+from contextlib import ExitStack, closing
+from types import SimpleNamespace
+
+import numpy as np
+
+from cohortd import Candidates, Results
+from cohortd.columns import CANDIDATE_COLUMNS, RESULT_COLUMNS
+from cohortd_server.engine import transaction
+from cohortd_server.engine.engine import Engine
+from cohortd_server.engine.transaction import Call
+from cohortd_server.selection.reports import Reports
+from cohortd_server.selection.request import SelectRequest
+from cohortd_server.selection.strategies import registry
+from cohortd_server.store import codec
+from cohortd_server.store.connection import Connection
+
+
+class Site(ExitStack):
+    def __init__(self, url, population):
+        super().__init__()
+        self.population, self.connection = population, self.enter_context(closing(Connection(url)))
+        self.engine = Engine(self.connection)
+        self.mirror = self.engine.mirrors.get(population)
+
+    def call(self, request_id=None):
+        return Call(self.population, request_id.encode()) if request_id else Call(self.population)
+
+    def select(self, ids, count, request_id=None, job="job", strategy="uniform", **options):
+        sent = Candidates(ids)
+        request = SelectRequest(
+            job=job,
+            server="server",
+            strategy=registry.create(strategy, None),
+            candidates=Reports.checked(sent.packed_ids, sent.columns, CANDIDATE_COLUMNS),
+            count=count,
+            **options,
+        )
+        decision = self.engine.select(self.call(request_id), request)
+        return SimpleNamespace(id=decision.round_id, primary=sent.ids_at(decision.primary))
+
+    def report(self, round_, ids=None, final=True):
+        ids = round_.primary if ids is None else ids
+        sent = Results(ids, duration_seconds=np.arange(1.0, len(ids) + 1))
+        results = Reports.checked(sent.packed_ids, sent.columns, RESULT_COLUMNS)
+        return self.engine.report(self.call(), round_.id, results, final)
+
+    def cancel(self, round_):
+        self.engine.cancel(self.call(), round_.id)
+
+    def play(self, rounds, ids=range(200), count=5, **options):
+        for _ in range(rounds):
+            self.report(self.select(ids, count, **options))
+
+    def state(self):
+        """All that the mirror holds once it has caught up, in a form that compares."""
+
+        def look(mirror):
+            population = mirror.population
+            rows = np.arange(population.directory.size)
+            return {
+                "catalog": codec.encode(population.catalog),
+                "ids": population.directory.ids(rows).tolist(),
+                "leases": population.lease_holders(rows).tolist(),
+                "tables": {key: table.read(rows).tobytes() for key, table in population.tables.items()},
+            }
+
+        return transaction.read(self.mirror, self.call(), look)
+
+    def total(self, field, job="job"):
+        def look(mirror):
+            rows = np.arange(mirror.population.directory.size)
+            return int(mirror.population.table(("job", job)).read(rows)[field].sum())
+
+        return transaction.read(self.mirror, self.call(), look)
