@@ -173,9 +173,9 @@ def test_resource_reports_reach_the_filters_and_are_refreshed(api, federation, n
     assert federation.trained() == {"flat": 1, "full": 2, "odd": 2, "mute": 0}
 
 
-def test_one_nodes_label_counts_cannot_stop_a_round(federation, new_job):
+def test_one_nodes_nonsense_cannot_stop_a_round(federation, new_job):
     federation.connect("a", "b", report={"label_counts": [1, 2, 3]})
-    federation.connect("c", report={"label_counts": [1]})
+    federation.connect("c", report={"label_counts": [1], "battery_level": 87})
     federation.connect("d", report={"label_counts": 5})
     MessageApi.run(federation, MessageApi.wrap(MessageApi.fedavg(), new_job(), describe=AskNodes()))
     assert federation.trained() == dict.fromkeys("abcd", 1)

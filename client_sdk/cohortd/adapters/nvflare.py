@@ -109,8 +109,7 @@ class CohortdFedAvg(FedAvg):  # type: ignore[misc]
 
     def event(self, event_type: str) -> None:
         if event_type == AppEventType.BEFORE_AGGREGATION:
-            outcome = Outcome.CANCELLED if self.abort_signal.triggered else Outcome.TIMED_OUT
-            self._rounds.report(self._replies, silent=Reply(outcome, time.time() - self._sent_at))
+            self._rounds.report(self._replies, silent=self._unless_aborted(Outcome.TIMED_OUT))
         super().event(event_type)
 
     def _process_result(self, client_task: Any, fl_ctx: Any) -> None:
@@ -118,9 +117,7 @@ class CohortdFedAvg(FedAvg):  # type: ignore[misc]
         seconds = time.time() - (client_task.task_sent_time or self._sent_at)
         failed = code and code != ReturnCode.OK
         if failed:  # noted first, because FedAvg may end the job over it
-            self._replies[site] = Reply(
-                Outcome.CANCELLED if code == ReturnCode.TASK_ABORTED else Outcome.FAILED
-            )
+            self._replies[site] = self._unless_aborted(Outcome.FAILED)
         super()._process_result(client_task, fl_ctx)
         if not failed:
             accepted = fl_ctx.get_prop(AppConstants.AGGREGATION_ACCEPTED)
@@ -130,6 +127,10 @@ class CohortdFedAvg(FedAvg):  # type: ignore[misc]
     def _aggregate_one_result(self, result: Any) -> Any:
         self._metrics[result.meta["client_name"]] = result.metrics or {}
         return super()._aggregate_one_result(result)
+
+    def _unless_aborted(self, fault: Outcome) -> Reply:
+        """A site whose script crashes returns the same code as one that the server stopped."""
+        return Reply(Outcome.CANCELLED if self.abort_signal.triggered else fault, time.time() - self._sent_at)
 
     def _connect(self) -> Client:
         settings: dict[str, Any] = {"token": os.environ.get("COHORTD_TOKEN"), **(self.client_options or {})}

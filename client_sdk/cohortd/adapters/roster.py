@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from cohortd.columns import ClientId
+from cohortd.columns import CANDIDATE_COLUMNS, ClientId
 from cohortd.errors import InvalidRequest
 from cohortd.inputs import Candidates, as_candidates
 
@@ -45,7 +45,8 @@ class Roster:
         self._describe = describe
         self._answers = _Answers(describe) if isinstance(describe, AskNodes) else None
         self._seen: list[Node] = []
-        self._replaced: set[Node] = set()
+        self._seen_ids: list[ClientId] = []
+        self._node_of: dict[ClientId, Node] = {}
 
     def look(self, nodes: list[Node], ask: Ask | None) -> tuple[Candidates, Mapping[ClientId, Node] | None]:
         """The candidates, and each one's node unless the two are the same."""
@@ -54,13 +55,14 @@ class Roster:
         if self._answers and ask:
             self._answers.refresh(nodes, ask)
         candidates, ids = self._described(nodes)
-        node_of = dict(zip(ids, nodes, strict=True))
-        if len(node_of) < len(nodes):
-            current = self._without_replaced(nodes, ids)
-            candidates, ids = self._described(current)
-            node_of = dict(zip(ids, current, strict=True))
-        self._seen = nodes
-        return candidates, node_of
+        if nodes != self._seen or ids != self._seen_ids:
+            self._node_of = dict(zip(ids, nodes, strict=True))
+            if len(self._node_of) < len(nodes):
+                self._node_of = self._newest(nodes, ids)
+            self._seen, self._seen_ids = nodes, list(ids)
+        if len(self._node_of) < len(nodes):
+            candidates, _ = self._described(list(self._node_of.values()))
+        return candidates, self._node_of
 
     def _described(self, nodes: list[Node]) -> tuple[Candidates, list[ClientId]]:
         describe: Any = self._answers.describe if self._answers else self._describe
@@ -72,15 +74,11 @@ class Roster:
         ids: Any = candidates.ids
         return candidates, ids.tolist() if hasattr(ids, "tolist") else ids
 
-    def _without_replaced(self, nodes: list[Node], ids: list[ClientId]) -> list[Node]:
+    def _newest(self, nodes: list[Node], ids: list[ClientId]) -> dict[ClientId, Node]:
         """A client that reconnects is listed twice until its old node is missed. The newer node stands."""
-        seen = set(self._seen)
-        oldest_first = sorted(
-            zip(ids, nodes, strict=True),
-            key=lambda pair: (pair[1] not in self._replaced, pair[1] not in seen),
-        )
-        self._replaced = set(nodes).difference(dict(oldest_first).values())
-        return [node for node in nodes if node not in self._replaced]
+        seen, standing = set(self._seen), set(self._node_of.values())
+        pairs = zip(ids, nodes, strict=True)
+        return dict(sorted(pairs, key=lambda pair: (pair[1] not in seen, pair[1] in standing)))
 
 
 class _Answers:
@@ -131,7 +129,10 @@ def _usable(node: Node, answer: Record) -> Record:
         try:
             if isinstance(value, str) and not 0 < len(value.encode()) <= _MAX_TEXT_BYTES:
                 raise InvalidRequest(f"give a text of 1 to {_MAX_TEXT_BYTES} bytes")
-            Candidates.from_records([{"id": node, name: value}])
+            packed = Candidates.from_records([{"id": node, name: value}]).columns
+            column = CANDIDATE_COLUMNS.get(name)
+            if column and column.kind == "number" and not column.low <= packed[name][0] <= column.high:
+                raise InvalidRequest(f"give a number from {column.low:g} to {column.high:g}")
         except InvalidRequest as error:
             log.warning("ignoring the %.50r that node %s reported: %.300s", name, node, error)
         else:
