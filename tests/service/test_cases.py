@@ -144,3 +144,17 @@ def test_a_request_and_an_answer_may_pass_four_megabytes(new_job):
     cohort = job.select(ids, len(ids))
     assert sorted(cohort.primary) == ids
     assert job.report(cohort, ids).accepted == len(ids)
+
+
+@pytest.mark.parametrize("strategy", ["fair", "ucb", "active_learning", "device_speed", "reliable"])
+def test_a_strategy_that_ranks_can_say_where_a_client_stood(new_job, strategy):
+    job = new_job(strategy, params={"epsilon": 0} if strategy == "ucb" else {})
+    for ids in (range(3), range(1, 3), range(2, 3)):
+        worse = np.array(ids)
+        job.report(
+            job.select(ids, len(ids)),
+            Results(ids, loss=9 - worse, reward=-worse, duration_seconds=100 * worse),
+        )
+    cohort = job.select(range(3), 1, explain=range(3), dry_run=True)
+    assert cohort.primary == [0]
+    assert [cohort.explanations[n].rank for n in range(3)] == [1, 2, 3]

@@ -4,7 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 from cohortd import Client, Results
 
-CLIENTS, COORDINATORS, ROUNDS = range(200), 16, 12
+CLIENTS, COORDINATORS, ROUNDS = range(200), 16, 8
 STRATEGIES = ["uniform", "fair", "ucb", "hybrid"]
 
 

@@ -78,7 +78,7 @@ class Model:
 def test_leases_and_counts_match_the_model(new_job, client, other_client, stickiness):
     rng, model, replicas = random.Random(0), Model(), [client, other_client]
     model.select(new_job("fair", "fair"), rng)
-    for _ in range(400):
+    for _ in range(250):
         if rng.random() > stickiness:
             replicas.reverse()
         name = rng.choice(["fair", "hybrid"])

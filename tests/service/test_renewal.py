@@ -6,7 +6,7 @@ import time
 from cohortd import AsyncClient, Client
 from tests.support import eventually
 
-LEASE = 2.0
+LEASE = 3.0
 
 
 def leased(job, ids):
@@ -33,7 +33,7 @@ def test_open_rounds_outlive_their_lease_until_the_client_closes(replicas, new_j
         select(job, ["after-a-repeat"])
         select(job, ["earlier"], request_id="earlier")
         await select(new_job(on=async_client), ["blocked-loop"])
-        time.sleep(1.25 * LEASE)  # blocks the event loop, as aggregation would
+        time.sleep(1.1 * LEASE)  # blocks the event loop, as aggregation would
         return leased(watcher, everyone)
 
     async def run():

@@ -30,6 +30,6 @@ class ActiveLearning(Strategy):
             age = (pool.job_round - 1 - pool.history("loss_round")).astype(np.float32)
             faded = mean + (np.where(blank, mean, known) - mean) * np.exp2(-age / self.half_life_rounds)
             loss, untried = np.where(missing, faded, loss), blank & (pool.history("selected") == 0)
-        return Choice.from_ranking(
-            rank_with_untried(pool, loss, untried, count, spare, self.untried_share), count
-        )
+            loss[untried] = np.nan
+        ranking = rank_with_untried(pool, loss, untried, count, spare, self.untried_share)
+        return Choice.from_ranking(ranking, count, score=loss)

@@ -26,11 +26,7 @@ class Diversity(Strategy):
     )
 
     def choose(self, pool: Pool, count: int, spare: int) -> Choice:
-        # Asked of all the candidates: the column is not missing just because those who have it are busy.
-        counts = pool.reported("label_counts")
-        if counts is None or np.isnan(counts[:, 0]).all():
-            counts = Pool(pool.context).required("label_counts")[pool.positions(np.arange(len(pool)))]
-        wanted = count + spare
+        counts, wanted = pool.required("label_counts"), count + spare
         labelled = np.flatnonzero(np.einsum("nc->n", counts) > 0)
         # In random order, so that the first of equals is a random one.
         searched = pool.random(max(self.shortlist, 2 * wanted) if self.shortlist else len(pool), labelled)

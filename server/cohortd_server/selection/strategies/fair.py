@@ -36,7 +36,7 @@ class Fair(Strategy):
 
     def choose(self, pool: Pool, count: int, spare: int) -> Choice:
         used = Participation(pool)
-        ranking = pool.top(-used.levels, count + spare)
-        return Choice.from_ranking(
-            ranking, count, entry_level=used.entry, memory=used.charge(ranking[:count])
-        )
+        score = 0 - used.levels  # a plain minus would show -0 in explanations
+        ranking = pool.top(score, count + spare)
+        memory = used.charge(ranking[:count])
+        return Choice.from_ranking(ranking, count, score=score, entry_level=used.entry, memory=memory)

@@ -25,7 +25,7 @@ class Hybrid(Ucb, ResourceAware, Reliable):
         resourced = pool.subset(drawn[:first_stage])  # any more were drawn only as backups
         used = Participation(resourced)
         least_used = resourced.top(-used.levels, self.fairness_factor * count)
-        primary = least_used[self.rank(resourced.subset(least_used), count, 0)]
+        primary = least_used[Ucb.choose(self, resourced.subset(least_used), count, 0).primary]
         all_drawn = resourced if len(drawn) <= first_stage else pool.subset(drawn)
         reserve = all_drawn.top(all_drawn.reliability(), spare, all_drawn.others(primary))
         return Choice(drawn[primary], drawn[reserve], entry_level=used.entry, memory=used.charge(primary))

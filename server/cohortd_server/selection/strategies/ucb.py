@@ -3,7 +3,6 @@ import math
 import numpy as np
 from pydantic import Field
 
-from cohortd.columns import Array
 from cohortd_server.selection.pool import Pool
 from cohortd_server.selection.strategies.base import Choice, Strategy
 from cohortd_server.selection.strategies.exploration import rank_with_untried
@@ -24,9 +23,6 @@ class Ucb(Strategy):
     )
 
     def choose(self, pool: Pool, count: int, spare: int) -> Choice:
-        return Choice.from_ranking(self.rank(pool, count, spare), count)
-
-    def rank(self, pool: Pool, count: int, spare: int) -> Array:
         pulls = pool.history("pulls")
         untried = pulls == 0
         score = np.float32(self.exploration * math.log(max(int(pulls.sum()), 1))) / (
@@ -36,9 +32,9 @@ class Ucb(Strategy):
         score += pool.history("mean_reward")
         wild = int(pool.rng().binomial(count, self.epsilon)) if self.epsilon else 0
         ranking = rank_with_untried(pool, score, untried, count - wild, spare + wild, self.untried_share)
-        if not wild:
-            return ranking
-        # The best, then random clients that are not among them, then the next best.
-        cohort = dict.fromkeys(ranking[: count - wild].tolist() + pool.random(count).tolist())
-        cohort = dict.fromkeys(list(cohort)[:count] + ranking.tolist())
-        return np.array(list(cohort)[: count + spare])
+        if wild:
+            # The best, then random clients that are not among them, then the next best.
+            cohort = dict.fromkeys(ranking[: count - wild].tolist() + pool.random(count).tolist())
+            cohort = dict.fromkeys(list(cohort)[:count] + ranking.tolist())
+            ranking = np.array(list(cohort)[: count + spare])
+        return Choice.from_ranking(ranking, count, score=score)
