@@ -187,3 +187,7 @@ def slowly(seconds):
 
 def crash():
     raise RuntimeError("out of memory")
+
+
+def stats(job, sites):
+    return job.stats([site.node for site in sites])

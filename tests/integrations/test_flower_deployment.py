@@ -53,7 +53,7 @@ def test_two_runs_share_nodes_and_never_double_book(spawn, tmp_path, replicas, n
     )
     eventually(lambda: is_listening(link), 120)
     for site, port in zip(SITES, ports, strict=True):
-        config = f'site="{site}"'
+        config = f"site='{site}'"
         spawn(
             "flower-supernode", *local, str(port), "--superlink", f"127.0.0.1:{link}", "--node-config", config
         )

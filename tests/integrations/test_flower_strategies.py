@@ -1,5 +1,6 @@
 """Both Flower adapters, under Flower's own round loops."""
 
+import socket
 import subprocess
 import sys
 import time
@@ -7,28 +8,17 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from flwr.app import ArrayRecord, ConfigRecord, Context, Message, RecordDict
-from flwr.common import FitIns
-from flwr.server import LegacyContext, ServerConfig
-from flwr.server import strategy as legacy_strategies
-from flwr.server.criterion import Criterion
-from flwr.server.workflow import DefaultWorkflow
-from flwr.serverapp.strategy import FedAvg, FedXgbCyclic
 
-from cohortd import Candidates, Client, Filters, InvalidRequest, NotEnoughClients
+from cohortd import Candidates, Client, Constraints, Filters, InvalidRequest, NotEnoughClients, Where
 from cohortd.adapters.flower import AskNodes
 from cohortd_server.cli.local import local_service
-from tests.integrations.flower_nodes import LegacyApi, MessageApi, crash, slowly
+from tests.integrations.flower_nodes import LegacyApi, MessageApi, crash, slowly, stats
 from tests.support import eventually
 
 
 @pytest.fixture(params=[MessageApi, LegacyApi])
 def api(request):
     return request.param
-
-
-def stats(job, sites):
-    return job.stats([site.node for site in sites])
 
 
 def test_the_sdk_imports_no_framework():
@@ -49,7 +39,13 @@ def test_the_strategy_sizes_the_cohort_and_cohortd_fills_it(api, federation, new
 
 @pytest.mark.parametrize(
     ("options", "invited"),
-    [({}, 3), ({"count": 1}, 1), ({"fraction": 0.8}, 5), ({"count": 2, "backups": 2}, 4)],
+    [
+        ({}, 3),
+        ({"count": 1}, 1),
+        ({"concurrency": 4}, 4),
+        ({"fraction": 0.8}, 5),
+        ({"count": 2, "backups": 2}, 4),
+    ],
 )
 def test_select_options_pass_through(api, federation, new_job, options, invited):
     sites, job = federation.connect(*"abcdef"), new_job("reliable")  # which has backups by default
@@ -173,6 +169,36 @@ def test_resource_reports_reach_the_filters_and_are_refreshed(api, federation, n
     assert federation.trained() == {"flat": 1, "full": 2, "odd": 2, "mute": 0}
 
 
+def test_constraints_see_the_attributes_that_nodes_report(api, federation, new_job):
+    for name, version in [("old", "5.9"), ("new", "5.10")]:
+        federation.connect(name, report={"app": version})
+    federation.connect("unknown")
+    recent = Constraints(where=[Where("app", at_least="5.10")])
+    asking = AskNodes(attributes=["app"])
+    api.run(federation, api.wrap(api.fedavg(), new_job(), describe=asking, constraints=recent))
+    assert federation.trained() == {"old": 0, "new": 1, "unknown": 0}
+
+
+@pytest.mark.parametrize(("rate", "trained"), [(1.0, 1), (1e-12, 0)])
+def test_poisson_sets_its_own_size(api, federation, new_job, rate, trained):
+    federation.connect(*"abcd")
+    job = new_job("poisson", params={"rate": rate})
+    api.run(federation, api.wrap(api.fedavg(fraction=0.5, minimum=2), job))
+    assert federation.trained() == dict.fromkeys("abcd", trained)
+
+
+def test_the_fallback_trains_through_an_outage(api, federation):
+    sites = federation.connect(*"abcd")
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        with Client(f"127.0.0.1:{closed.getsockname()[1]}", timeout=0.1) as client:
+            job = client.job("job", strategy="uniform", fallback=True)
+            strategy = api.wrap(api.fedavg(fraction=0.5), job)
+            api.run(federation, strategy, rounds=2)
+    assert strategy.cohort.fallback
+    assert sum(site.trained for site in sites) == 4
+
+
 def test_one_nodes_nonsense_cannot_stop_a_round(federation, new_job):
     federation.connect("a", "b", report={"label_counts": [1, 2, 3]})
     federation.connect("c", report={"label_counts": [1], "battery_level": 87})
@@ -237,100 +263,3 @@ def test_a_strategy_of_the_other_api_is_sent_to_its_adapter(new_job):
 def test_evaluation_needs_a_job_of_its_own(api, new_job):
     with pytest.raises(InvalidRequest, match="another name"):
         api.wrap(api.fedavg(), new_job(), evaluation=new_job())
-
-
-class TestMessageApi:
-    def test_a_custom_loop_is_kept_and_its_open_round_is_freed(self, federation, new_job):
-        class Interrupted(FedAvg):
-            def start(self, grid, arrays, *args):
-                super().start(grid, arrays, *args)
-                self.configure_train(2, arrays, self.config, grid)
-                raise KeyboardInterrupt
-
-            def configure_train(self, server_round, arrays, config, grid):
-                self.config = config
-                return super().configure_train(server_round, arrays, config, grid)
-
-        sites, job = federation.connect(*"abcd"), new_job("fair")
-        inner = MessageApi.fedavg(fraction=0.5, kind=Interrupted)
-        before = dict(vars(inner))
-        with pytest.raises(KeyboardInterrupt):
-            MessageApi.run(federation, MessageApi.wrap(inner, job))
-        assert {(s.selected, s.failed, s.leased) for s in stats(job, sites)} == {(1, 0, False)}
-        assert vars(inner) == before | {"config": inner.config}
-
-    def test_nodes_that_the_strategy_leaves_out_are_freed_at_once(self, federation, new_job):
-        job, leased = new_job(), []
-        sites = federation.connect(
-            *"abc", on_train=lambda: leased.extend(s.leased for s in stats(job, sites))
-        )
-        MessageApi.run(federation, MessageApi.wrap(FedXgbCyclic(fraction_evaluate=0.0), job))
-        assert leased == [bool(site.trained) for site in sites]
-        assert sum(leased) == 1
-        assert [s.failed for s in stats(job, sites)] == [0] * 3
-
-    def test_a_strategy_that_waits_for_more_than_the_cohort_is_told(self, federation, new_job):
-        class Patient(FedAvg):
-            def configure_train(self, server_round, arrays, config, grid):
-                while len(grid.get_node_ids()) < 3:
-                    time.sleep(0.06)
-
-        federation.connect(*"abc")
-        with pytest.raises(InvalidRequest, match="more nodes than the cohort's 2"):
-            MessageApi.run(federation, MessageApi.wrap(Patient(), new_job(), count=2))
-
-    def test_a_node_outside_the_cohort_is_not_sent_to(self, federation, new_job):
-        sites, inner = federation.connect(*"ab"), MessageApi.fedavg()
-        inner.configure_train = lambda *_: [Message(RecordDict(), site.node, "train") for site in sites]
-        with pytest.raises(InvalidRequest, match="did not select"):
-            MessageApi.run(federation, MessageApi.wrap(inner, new_job(), count=1))
-        assert federation.trained() == {"a": 0, "b": 0}
-
-    def test_a_wrong_clock_gives_no_duration(self, federation, new_job):
-        sites, job = federation.connect("a"), new_job()
-        strategy = MessageApi.wrap(MessageApi.fedavg(), job)
-        [message] = strategy.configure_train(1, ArrayRecord(), ConfigRecord(), federation.grid)
-        reply = MessageApi.client_app(sites[0])(message, Context(1, 1, {}, RecordDict(), {}))
-        reply.metadata.created_at += 3600
-        strategy.aggregate_train(1, [reply])
-        assert [(s.completed, s.mean_duration_seconds) for s in stats(job, sites)] == [(1, None)]
-
-
-class TestLegacyApi:
-    def test_asking_for_initial_parameters_is_no_round(self, federation, new_job):
-        sites, job, inner = federation.connect(*"abcd"), new_job(), LegacyApi.fedavg(fraction=0.25)
-        inner.initial_parameters = None
-        LegacyApi.run(federation, LegacyApi.wrap(inner, job))
-        assert sum(s.selected for s in stats(job, sites)) == 1
-
-    def test_a_strategy_may_sample_several_times_by_criteria(self, federation, new_job):
-        sites, job = federation.connect(*"abcd"), new_job()
-
-        class Among(Criterion):
-            def __init__(self, chosen):
-                self.cids = {str(site.node) for site in chosen}
-
-            def select(self, client):
-                return client.cid in self.cids
-
-        class Stratified(legacy_strategies.FedAvg):
-            def configure_fit(self, server_round, parameters, manager):
-                groups = (sites[:1], sites[1:3], [])
-                self.picked = [client for group in groups for client in manager.sample(1, 1, Among(group))]
-                return [(client, FitIns(parameters, {})) for client in self.picked]
-
-            def aggregate_fit(self, server_round, results, failures):
-                assert {client for client, _ in results} == set(self.picked)
-                return super().aggregate_fit(server_round, results, failures)
-
-        LegacyApi.run(federation, LegacyApi.wrap(LegacyApi.fedavg(kind=Stratified), job))
-        a, b, c, d = (s.completed for s in stats(job, sites))
-        assert (a, b + c, d) == (1, 1, 0)
-
-    def test_workflows_report_too(self, federation, new_job):
-        sites, job = federation.connect("a") + federation.connect("b", on_train=crash), new_job()
-        federation.api = LegacyApi
-        context = Context(federation.grid.run.run_id, 1, {}, RecordDict(), {})
-        strategy = LegacyApi.wrap(LegacyApi.fedavg(), job)
-        DefaultWorkflow()(federation.grid, LegacyContext(context, ServerConfig(2), strategy))
-        assert [(s.completed, s.failed) for s in stats(job, sites)] == [(2, 0), (0, 2)]

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 from nvflare.app_common.np.recipes.fedavg import NumpyFedAvgRecipe
 
-from cohortd import Candidates, Filters, InvalidRequest
+from cohortd import Candidates, Constraints, Filters, Groups, InvalidRequest
 from cohortd.adapters.nvflare import CohortdFedAvg, use_cohortd
 from tests.support import eventually
 
@@ -60,7 +60,7 @@ def test_failures_are_reported_and_an_aborted_job_frees_its_sites(
     spawn, tmp_path, replicas, new_job, population
 ):
     job, script = new_job(), tmp_path / "troubled.py"
-    job.register(Candidates(SITES, num_samples=[100, 100, 1]))
+    job.register(Candidates(SITES, num_samples=[100, 100, 1], region="north"))
     script.write_text(TROUBLED_SCRIPT)
     recipe = recipe_for(script)
     use_cohortd(
@@ -69,7 +69,10 @@ def test_failures_are_reported_and_an_aborted_job_frees_its_sites(
         target=replicas[0].address,
         population=population,
         strategy="uniform",
-        options={"filters": Filters(min_samples=10)},
+        options={
+            "filters": Filters(min_samples=10),
+            "constraints": Constraints(groups=Groups("region", at_most=2)),
+        },
         metric_keys={"loss": "error"},
     )
     recipe.export(str(tmp_path / "jobs"))

@@ -28,7 +28,7 @@ _TYPE = "cohortd_type"
 
 
 class _Aborted(Exception):
-    """The job was aborted while it waited for sites."""
+    """The job was aborted before a round had its sites."""
 
 
 class CohortdFedAvg(FedAvg):  # type: ignore[misc]
@@ -47,6 +47,7 @@ class CohortdFedAvg(FedAvg):  # type: ignore[misc]
         server: str = "default",
         strategy: str | None = None,
         params: Mapping[str, Any] | None = None,
+        fallback: bool = False,
         options: Mapping[str, Any] | None = None,
         metric_keys: Mapping[str, str] | None = None,
         wait_seconds: float | None = None,
@@ -65,7 +66,7 @@ class CohortdFedAvg(FedAvg):  # type: ignore[misc]
         # NVFlare finds each argument in the attribute of the same name.
         self.job, self.target, self.population, self.server = job, target, population, server
         self.strategy, self.params, self.options = strategy, params, _to_json(options)
-        self.metric_keys, self.wait_seconds = metric_keys, wait_seconds
+        self.fallback, self.metric_keys, self.wait_seconds = fallback, metric_keys, wait_seconds
         self.client_options, self.tls_files = client_options, tls_files
         self._replies: dict[str, Reply] = {}
         self._metrics: dict[str, Mapping[str, Any]] = {}
@@ -83,18 +84,20 @@ class CohortdFedAvg(FedAvg):  # type: ignore[misc]
                 server=self.server,
                 strategy=self.strategy,
                 params=self.params,
+                fallback=self.fallback,
             )
             options = _from_json(self.options or {})
             self._rounds = Rounds(job, Roster(self.describe), options, self.wait_seconds, self.metric_keys)
             try:
                 super().run()
             except _Aborted:
-                self.info("Aborted while waiting for sites.")
+                self.info("Aborted before the round had its sites.")
             finally:
                 self._rounds.report(self._replies, silent=Reply(Outcome.CANCELLED))
 
     def sample_clients(self, num_clients: int | None = None) -> list[str]:
         self._replies, self._metrics = {}, {}
+        self._pause(0)  # FedAvg can start another round after an abort
         while True:
             # Like FedAvg, make do when fewer sites are connected than are asked for.
             listed = max(1, len(self._connected()))
@@ -176,7 +179,7 @@ def _to_json(value: Any) -> Any:
         return {name: _to_json(item) for name, item in value.items()}
     if isinstance(value, list | tuple | set | frozenset):
         return list(map(_to_json, value))
-    return value
+    return value.tolist() if hasattr(value, "tolist") else value
 
 
 def _from_json(value: Any) -> Any:

@@ -4,11 +4,11 @@ import logging
 import math
 import time
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from cohortd.columns import CANDIDATE_COLUMNS, ClientId
+from cohortd.columns import CANDIDATE_COLUMNS, ClientId, pack_columns
 from cohortd.errors import InvalidRequest
 from cohortd.inputs import Candidates, as_candidates
 
@@ -27,12 +27,13 @@ _MAX_TEXT_BYTES = 256
 
 @dataclass(frozen=True, kw_only=True)
 class AskNodes:
-    """Have each node describe itself, with an `id` and any columns of `Candidates`.
+    """Have each node describe itself, with an `id`, any columns of `Candidates` and your own `attributes`.
 
     A node is asked when it is first seen, and again once its answer is `max_age_seconds` old. One that does
     not answer in `timeout_seconds` counts as unavailable, and is asked again after `retry_seconds`.
     """
 
+    attributes: Collection[str] = ()
     max_age_seconds: float = math.inf
     timeout_seconds: float = 60.0
     retry_seconds: float = 60.0
@@ -59,7 +60,7 @@ class Roster:
             self._node_of = dict(zip(ids, nodes, strict=True))
             if len(self._node_of) < len(nodes):
                 self._node_of = self._newest(nodes, ids)
-            self._seen, self._seen_ids = nodes, list(ids)
+            self._seen, self._seen_ids = nodes, ids
         if len(self._node_of) < len(nodes):
             candidates, _ = self._described(list(self._node_of.values()))
         return candidates, self._node_of
@@ -103,12 +104,10 @@ class _Answers:
                 "%d node(s), such as %s, did not describe themselves and sit out", len(silent), silent[0]
             )
         now = time.monotonic()
-        for node, answer in answers.items():
-            self._records[node], self._expiry[node] = _usable(node, answer), now + settings.max_age_seconds
-        for node in silent:
-            self._records[node], self._expiry[node] = (
-                {"id": node, "available": False},
-                now + settings.retry_seconds,
+        for node in due:
+            self._records[node] = _usable(node, answers.get(node, {"available": False}), settings.attributes)
+            self._expiry[node] = now + (
+                settings.max_age_seconds if node in answers else settings.retry_seconds
             )
         for node in self._records.keys() - nodes:
             del self._records[node], self._expiry[node]
@@ -122,22 +121,31 @@ class _Answers:
         return self._built[1]
 
 
-def _usable(node: Node, answer: Record) -> Record:
+def _usable(node: Node, answer: Record, attributes: Collection[str]) -> Record:
     """One node's nonsense must not stop the round, so a value that the service would refuse is left out."""
-    record = {"id": node}
+    record, own = {"id": node}, dict.fromkeys(attributes)
     for name, value in answer.items():
         try:
-            if isinstance(value, str) and not 0 < len(value.encode()) <= _MAX_TEXT_BYTES:
-                raise InvalidRequest(f"give a text of 1 to {_MAX_TEXT_BYTES} bytes")
-            packed = Candidates.from_records([{"id": node, name: value}]).columns
-            column = CANDIDATE_COLUMNS.get(name)
-            if column and column.kind == "number" and not column.low <= packed[name][0] <= column.high:
-                raise InvalidRequest(f"give a number from {column.low:g} to {column.high:g}")
+            _check(name, value, is_attribute=name in own)
         except InvalidRequest as error:
             log.warning("ignoring the %.50r that node %s reported: %.300s", name, node, error)
         else:
-            record[name] = value
-    return record | {"id": str(record["id"])}
+            (own if name in own else record)[name] = value
+    return record | {"id": str(record["id"])} | ({"attributes": own} if own else {})
+
+
+def _check(name: str, value: Any, is_attribute: bool) -> None:
+    if isinstance(value, str) and not 0 < len(value.encode()) <= _MAX_TEXT_BYTES:
+        raise InvalidRequest(f"give a text of 1 to {_MAX_TEXT_BYTES} bytes")
+    if is_attribute:
+        Candidates([0], attributes={name: [value]})
+    elif name == "id":
+        Candidates([value])
+    else:
+        packed: Any = pack_columns({name: [value]}, CANDIDATE_COLUMNS, 1)[name]
+        column = CANDIDATE_COLUMNS[name]
+        if column.kind == "number" and not column.low <= packed[0] <= column.high:
+            raise InvalidRequest(f"give a number from {column.low:g} to {column.high:g}")
 
 
 def _of_one_width(records: list[Record]) -> list[Record]:

@@ -109,13 +109,14 @@ class Rounds:
         for warning in cohort.warnings:
             log.warning("%s", warning)
         members = {id_ if node_of is None else node_of[id_]: id_ for id_ in cohort.primary + cohort.backup}
-        self._open.append((cohort, members))
+        if cohort.round_id or cohort.fallback:
+            self._open.append((cohort, members))
         return list(members)
 
     def _sized(self, demand: Demand, listed: int) -> dict[str, Any]:
         """Defaults for `select`. Backups train too, so they are there only if the user asks."""
         given = {name for name in _SIZE_OPTIONS if self.options.get(name) is not None}
-        if given - {"count"}:
+        if given - {"count"} or self.job.strategy == "poisson":  # which draws its own size
             return {"backups": 0}
         asked = max(1, demand.count, demand.minimum, int(listed * demand.fraction))
         count = self.options["count"] if given else max(asked, self.options.get("min_count", 0))
