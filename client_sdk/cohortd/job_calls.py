@@ -83,8 +83,9 @@ class JobCalls:
         `concurrency` is given. A repeat with the same `request_id` returns the first answer. A `dry_run`
         changes nothing. The cohort says why each client in `explain` was or was not picked.
         """
-        if sum(size is not None for size in (count, fraction, concurrency)) > 1:
-            raise InvalidRequest(f"{count=}, {fraction=} and {concurrency=}: give only one of them")
+        sizes = {"count": count, "fraction": fraction, "concurrency": concurrency}
+        if len(given := [f"{name} is {size}" for name, size in sizes.items() if size is not None]) > 1:
+            raise InvalidRequest(f"{' and '.join(given)}: give only one")
         sent, previous = as_candidates(candidates), "" if overlap or concurrency else self._recent_rounds[-1]
         filters, constraints = filters or self.filters, constraints or self.constraints
         _check_types(

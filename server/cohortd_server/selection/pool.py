@@ -11,7 +11,7 @@ import xxhash
 
 from cohortd.columns import Array
 from cohortd.errors import InvalidRequest
-from cohortd_server.selection import conflict
+from cohortd_server.selection import conflict, limits
 from cohortd_server.selection.ids import Ids, scramble
 from cohortd_server.selection.population import Population
 from cohortd_server.selection.records import CLIENTS, JobRecord, ServerRecord, TableKey
@@ -131,6 +131,11 @@ class Pool:
         values = None if sent is None else self.of_request(sent)
         if key is None or (values is not None and not is_unknown(values).any()):
             return values
+        if classes := key[3:]:
+            size = len(self) * int(classes[0])
+            limits.check(
+                f"candidates x classes in {name}", size, limits.LABEL_COUNTS, "send fewer candidates"
+            )
         registered = self._scan(key, "value")
         if values is None or is_unknown(values).all():
             return registered

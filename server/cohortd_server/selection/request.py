@@ -67,7 +67,7 @@ class SelectRequest:
         self.strategy.check(self)
         sizes = sum(size is not None for size in (self.count, self.fraction, self.concurrency))
         if sizes != 1 and not self.strategy.sizes_itself:
-            raise InvalidRequest("give one of count, fraction and concurrency, such as count=10")
+            raise InvalidRequest("give a count or fraction, such as count=10, or a concurrency")
         check_range("count", self.count, 1)
         check_range("concurrency", self.concurrency, 1)
         if self.concurrency and (self.constraints.groups or len(self.constraints.required)):

@@ -1,0 +1,58 @@
+"""What cohortd is measured against: Flower's in-process sampler, and gRPC with no work behind it."""
+
+import multiprocessing
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from types import SimpleNamespace
+
+import grpc
+import numpy as np
+
+from benchmarks.timing import Trial, plain
+from cohortd.transport import MESSAGE_OPTIONS
+
+
+def flower_manager(size: int):
+    from flwr.server.client_manager import SimpleClientManager
+
+    manager, rng = SimpleClientManager(), np.random.default_rng(0)
+    for cid, battery in zip(rng.integers(2**63, size=size).tolist(), rng.random(size).tolist(), strict=True):
+        manager.register(SimpleNamespace(cid=str(cid), battery_level=battery))
+    return manager
+
+
+class _Charged:
+    def select(self, client) -> bool:
+        return client.battery_level >= 0.2
+
+
+def flower_sampler(size: int, count: int) -> Trial:
+    """`SimpleClientManager.sample` with a criterion of one comparison."""
+    manager, criterion = flower_manager(size), _Charged()
+    return plain(lambda: manager.sample(count, 1, criterion))
+
+
+def _serve_nothing(pipe) -> None:
+    server = grpc.server(
+        ThreadPoolExecutor(4), options=[*MESSAGE_OPTIONS, ("grpc.http2.lookahead_bytes", 16 << 20)]
+    )
+    handlers = {"Take": grpc.unary_unary_rpc_method_handler(lambda request, context: b"")}
+    server.add_generic_rpc_handlers([grpc.method_handlers_generic_handler("Floor", handlers)])
+    pipe.send(server.add_insecure_port("127.0.0.1:0"))
+    server.start()
+    pipe.recv()
+
+
+@contextmanager
+def bare_grpc() -> Iterator[grpc.UnaryUnaryMultiCallable]:
+    """A method, in another process, that takes any bytes and answers with none."""
+    ours, theirs = multiprocessing.Pipe()
+    process = multiprocessing.get_context("spawn").Process(target=_serve_nothing, args=[theirs], daemon=True)
+    process.start()
+    try:
+        with grpc.insecure_channel(f"127.0.0.1:{ours.recv()}", MESSAGE_OPTIONS) as channel:
+            yield channel.unary_unary("/Floor/Take")
+    finally:
+        ours.send(None)
+        process.join()
