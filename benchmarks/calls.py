@@ -4,6 +4,7 @@ import json
 import subprocess
 import sys
 import tempfile
+import uuid
 from pathlib import Path
 
 import numpy as np
@@ -30,8 +31,11 @@ def _call_trials(bench: Bench, size: int) -> dict[str, Trial]:
         return prepare
 
     def top_up():
-        cohort = job.select(everyone[:1_000], concurrency=90)
-        return lambda: [job.cancel(found) for found in (job.select(everyone, concurrency=100), cohort)]
+        topped = fleet.job("ucb", server=uuid.uuid4().hex)
+        for found in client.rounds(population, page_size=2).items:
+            job.cancel(found.round_id)  # those of the last run, so that the pool does not drain
+        topped.select(everyone[:1_000], concurrency=90)
+        return lambda: topped.select(everyone, concurrency=100)
 
     def delete():
         doomed = client.job("doomed", population=population, strategy="uniform")
@@ -61,7 +65,7 @@ def _call_trials(bench: Bench, size: int) -> dict[str, Trial]:
         "status": plain(client.status),
         "forget": forget,
         "delete a job": delete,
-        "top up, and two cancels": top_up,
+        "top up by 10": top_up,
     }
 
 

@@ -102,7 +102,7 @@ def inputs(bench: Bench) -> None:
 
 def constraints(bench: Bench) -> None:
     """What constraints add to a `ucb` round."""
-    fleet = bench.fleet(bench.sizes(1_000, 100_000)[-1])
+    fleet = bench.fleet(100_000)
     rng, job = fleet.rng, fleet.job("ucb")
     attributes = {
         "os": rng.choice(["android", "ios"], fleet.total, p=[0.8, 0.2]).tolist(),

@@ -46,7 +46,7 @@ class Cohort:
     """Beside `primary`: the chance that each had of being a primary. None unless it is exact."""
     weights: list[float] | None = None
     """Beside `primary`, where probabilities are exact. The sum of weight x update is an unbiased estimate of
-    the mean update over all eligible clients, weighted by `num_samples` if that is known."""
+    the mean update over all eligible clients, weighted by `num_samples` if sent or registered."""
     conflict_risk: list[float] = field(default_factory=list)
     """Beside `primary`: the predicted chance that each is busy with another server."""
     bandwidth: list[float] | None = None
