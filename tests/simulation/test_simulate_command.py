@@ -8,6 +8,7 @@ from typer.testing import CliRunner
 
 from cohortd import InvalidRequest
 from cohortd_server.cli.simulate import app
+from cohortd_server.cli.simulate.paper import SCALED, Size
 from cohortd_server.simulation.paper import methods
 from cohortd_server.simulation.paper.world import World
 from tests.simulation.images import striped, write_fashion_mnist
@@ -65,8 +66,9 @@ def test_figure_2_trains_on_the_given_images(tmp_path):
 
 
 def test_figures_3_and_4_cover_the_four_methods_and_resume(tmp_path, monkeypatch):
-    arguments = "paper --rounds 20 --worlds 1"
-    tables = simulate(arguments, tmp_path)
+    monkeypatch.setitem(SCALED, 3, Size(20, 1))
+    monkeypatch.setitem(SCALED, 4, Size(5, 1))
+    tables = simulate("paper", tmp_path)
 
     conflicts = tables["Conflicts a round, over all servers"]
     labels = ["RL-CRP", "RL-CRP without fairness", "ENSAC", "FedAvg"]
@@ -75,7 +77,7 @@ def test_figures_3_and_4_cover_the_four_methods_and_resume(tmp_path, monkeypatch
     assert conflicts["RL-CRP"]["4 servers"] < conflicts["FedAvg"]["4 servers"]
 
     monkeypatch.delattr(methods.Arena, "play")
-    assert simulate(arguments, tmp_path) == tables
+    assert simulate("paper", tmp_path) == tables
 
 
 @pytest.mark.parametrize(

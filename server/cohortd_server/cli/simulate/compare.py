@@ -4,8 +4,9 @@ from typing import Annotated
 
 import typer
 
+from cohortd_server.cli.options import Ca, ClientCert, ClientKey, Token, client_tls
 from cohortd_server.cli.simulate.paper import arena_for
-from cohortd_server.cli.simulate.shared import DEFAULT_OUT, Out, Seed, Service, Token, simulation
+from cohortd_server.cli.simulate.shared import DEFAULT_OUT, Out, Seed, Service, simulation
 
 DEFAULT_STRATEGIES = ("uniform", "fair", "conflict_aware")
 
@@ -28,12 +29,15 @@ def compare(
     out: Out = DEFAULT_OUT,
     service: Service = None,
     token: Token = None,
+    ca: Ca = None,
+    client_cert: ClientCert = None,
+    client_key: ClientKey = None,
 ) -> None:
     """Compare strategies among edge servers that contend for clients, and write a report with plots."""
     if context.invoked_subcommand:
         _refuse_options_before_subcommand(context)
         return
-    with simulation(out, service, token) as run:
+    with simulation(out, service, token, client_tls(ca, client_cert, client_key)) as run:
         from cohortd_server.simulation.paper.comparison import comparison
         from cohortd_server.simulation.paper.methods import Method
         from cohortd_server.simulation.paper.world import World
@@ -51,4 +55,5 @@ def _refuse_options_before_subcommand(context: typer.Context) -> None:
     for name in context.params:
         source = context.get_parameter_source(name)
         if source and source.name == "COMMANDLINE":
-            context.fail(f"--{name} stands before '{context.invoked_subcommand}': give options after it")
+            option = "--" + name.replace("_", "-")
+            context.fail(f"{option} stands before '{context.invoked_subcommand}': give options after it")

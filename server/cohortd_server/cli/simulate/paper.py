@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from cohortd_server.cli.options import Ca, ClientCert, ClientKey, Token, client_tls
 from cohortd_server.cli.simulate.shared import (
     DEFAULT_OUT,
     Data,
@@ -14,7 +15,6 @@ from cohortd_server.cli.simulate.shared import (
     Seed,
     Service,
     Simulation,
-    Token,
     simulation,
 )
 
@@ -66,10 +66,13 @@ def paper(
     out: Out = DEFAULT_OUT,
     service: Service = None,
     token: Token = None,
+    ca: Ca = None,
+    client_cert: ClientCert = None,
+    client_key: ClientKey = None,
 ) -> None:
     """Reproduce figures 2, 3 and 4 of the RL-CRP paper. Run it again with the same --out to resume."""
     figures = sorted(set(figure or ([2, 3, 4] if dataset or data else [3, 4])))
-    with simulation(out, service, token) as run:
+    with simulation(out, service, token, client_tls(ca, client_cert, client_key)) as run:
         from cohortd_server.simulation import datasets
         from cohortd_server.simulation.paper.conflict_figure import conflict_figure
         from cohortd_server.simulation.paper.methods import METHODS

@@ -12,7 +12,7 @@ import typer
 if TYPE_CHECKING:
     from rich.progress import Progress
 
-    from cohortd import Client
+    from cohortd import Client, Tls
     from cohortd_server.simulation.report import Report
 
 DEFAULT_OUT = Path("cohortd-report")
@@ -20,9 +20,6 @@ DEFAULT_OUT = Path("cohortd-report")
 Out = Annotated[Path, typer.Option(file_okay=False, help="Folder for report.html, report.json and plots.")]
 Service = Annotated[
     str | None, typer.Option(metavar="HOST:PORT", help="Select through this live service, not in process.")
-]
-Token = Annotated[
-    str | None, typer.Option(envvar="COHORTD_TOKEN", help="The service's token, if it has one.")
 ]
 Seed = Annotated[int, typer.Option(min=0, help="The first world's seed.")]
 Data = Annotated[Path | None, typer.Option(exists=True, help="The dataset's folder or tar archive.")]
@@ -60,7 +57,9 @@ class Simulation:
 
 
 @contextmanager
-def simulation(out: Path, service: str | None = None, token: str | None = None) -> Iterator[Simulation]:
+def simulation(
+    out: Path, service: str | None = None, token: str | None = None, tls: "Tls | None" = None
+) -> Iterator[Simulation]:
     """Fails before any long work if the report could not be written."""
     from rich.console import Console
     from rich.progress import Progress
@@ -70,6 +69,6 @@ def simulation(out: Path, service: str | None = None, token: str | None = None) 
 
     out.mkdir(parents=True, exist_ok=True)
     with ExitStack() as stack:
-        live = stack.enter_context(Client(service, token=token)) if service else None
+        live = stack.enter_context(Client(service, token=token, tls=tls)) if service else None
         progress = stack.enter_context(Progress(console=Console(stderr=True), refresh_per_second=2))
         yield Simulation(live, progress, partial(write_report, folder=out))

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from cohortd.errors import InvalidRequest
-from cohortd_server.simulation.direct import DirectClient
+from cohortd_server.simulation.learning import LearningClient
 from cohortd_server.simulation.paper.checkpoints import Checkpoint
 from cohortd_server.simulation.paper.runner import ServerRound, Service, open_jobs, play
 from cohortd_server.simulation.paper.world import World
@@ -56,11 +56,15 @@ class Arena:
     """Starts a progress bar of so many steps."""
     checkpoints: Path
 
-    def play(self, method: Method, world: World, rounds: int) -> list[list[ServerRound]]:
-        """In a new population, so that no earlier run's history counts."""
+    def play(self, method: Method, world: World, rounds: int, train: bool = False) -> list[list[ServerRound]]:
+        """In a new population, so that no earlier run counts. A live service trains its agents regardless."""
         population = f"simulate-{uuid.uuid4().hex[:12]}"
         jobs = open_jobs(
-            self.live or DirectClient(), world, method.strategy, method.params, population=population
+            self.live or LearningClient(train=train),
+            world,
+            method.strategy,
+            method.params,
+            population=population,
         )
         return list(islice(play(world, jobs, leases=method.leases), rounds))
 

@@ -45,4 +45,5 @@ def reward_figure(arena: Arena, methods: Sequence[Method], seeds: range, rounds:
 
 
 def _rewards(arena: Arena, method: Method, world: World, rounds: int) -> list[float]:
-    return [float(np.mean([each.reward for each in round_])) for round_ in arena.play(method, world, rounds)]
+    played = arena.play(method, world, rounds, train=True)
+    return [float(np.mean([each.reward for each in round_])) for round_ in played]
