@@ -5,7 +5,7 @@ large parts of a message are written here, and read as views, while protobuf its
 """
 
 from collections.abc import Iterator, Mapping
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any
 
 import numpy as np
@@ -30,6 +30,7 @@ def message_classes(method: str) -> tuple[Any, Any]:
     return GetMessageClass(described.input_type), GetMessageClass(described.output_type)
 
 
+@lru_cache(maxsize=1024)
 def _varint(value: int) -> bytes:
     encoded = bytearray()
     while value > 127:
@@ -71,6 +72,8 @@ def encode_columns(message: Any, columns: Mapping[str, Names]) -> Parts:
 
 
 def _read_varint(data: memoryview, at: int) -> tuple[int, int]:
+    if at < len(data) and data[at] < 128:
+        return data[at], at + 1
     value = 0
     for place, byte in enumerate(data[at : at + 10]):
         value |= (byte & 127) << 7 * place
