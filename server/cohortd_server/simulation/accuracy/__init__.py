@@ -1,0 +1,1 @@
+"""The time-to-accuracy benchmark: real training on real images, with simulated devices and time."""

@@ -1,0 +1,66 @@
+"""One hidden layer on pooled images. A cohort trains in one batch, so a round takes about a millisecond."""
+
+import numpy as np
+
+from cohortd.columns import Array
+from cohortd_server.simulation.datasets import CLASSES, Dataset, Images
+
+_HIDDEN = 32
+
+
+def _pooled(images: Images) -> Array:
+    count, height, width, channels = images.pixels.shape
+    blocks = images.pixels.reshape(count, height // 2, 2, width // 2, 2, channels)
+    return blocks.mean(axis=(2, 4), dtype=np.float32).reshape(count, -1)
+
+
+class Mlp:
+    def __init__(self, dataset: Dataset) -> None:
+        train, test = _pooled(dataset.train), _pooled(dataset.test)
+        mean, deviation = train.mean(axis=0), train.std()
+        self._train, self._test = (train - mean) / deviation, (test - mean) / deviation
+        self._test_labels = dataset.test.labels
+        self.reset(0)
+
+    def reset(self, seed: int) -> None:
+        rng = np.random.default_rng(seed)
+        self._weights: list[Array] = []
+        for inputs, outputs in ((self._train.shape[1], _HIDDEN), (_HIDDEN, CLASSES)):
+            self._weights.append(rng.standard_normal((inputs, outputs), np.float32) / np.float32(inputs**0.5))
+            self._weights.append(np.zeros((1, outputs), np.float32))
+
+    def train(self, rows: Array, labels: Array, samples: Array, learning_rate: float) -> Array:
+        clients, steps, batch = rows.shape
+        local = [np.repeat(weights[None], clients, axis=0) for weights in self._weights]
+        first, first_bias, second, second_bias = local
+        client, sample = np.arange(clients)[:, None], np.arange(batch)
+        chances = np.empty(rows.shape, np.float32)
+        for step in range(steps):
+            inputs, truth = self._train[rows[:, step]], (client, sample, labels[:, step])
+            hidden = np.maximum(inputs @ first + first_bias, 0)
+            logits = hidden @ second + second_bias
+            error = np.exp(logits - logits.max(axis=2, keepdims=True))
+            error /= error.sum(axis=2, keepdims=True)
+            chances[:, step] = error[truth]
+            error[truth] -= 1
+            error *= learning_rate / batch
+            hidden_error = error @ second.swapaxes(1, 2) * (hidden > 0)
+            second -= hidden.swapaxes(1, 2) @ error
+            second_bias -= error.sum(axis=1, keepdims=True)
+            first -= inputs.swapaxes(1, 2) @ hidden_error
+            first_bias -= hidden_error.sum(axis=1, keepdims=True)
+        shares = (samples / samples.sum()).astype(np.float32)
+        self._weights = [np.tensordot(shares, weights, 1) for weights in local]
+        # As in Oort, only the first pass over a client's images counts towards its loss.
+        squares = np.log(np.maximum(chances.reshape(clients, -1), 1e-30)) ** 2
+        losses: Array = np.sqrt(
+            (squares * (np.arange(steps * batch) < samples[:, None])).sum(axis=1) / samples
+        )
+        return losses
+
+    def evaluate(self) -> Array:
+        first, first_bias, second, second_bias = self._weights
+        predicted = (np.maximum(self._test @ first + first_bias, 0) @ second + second_bias).argmax(axis=1)
+        labels = self._test_labels
+        accuracy: Array = np.bincount(labels, predicted == labels) / np.bincount(labels)
+        return accuracy

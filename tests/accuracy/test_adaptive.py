@@ -1,0 +1,156 @@
+"""What `adaptive` promises, with made-up results in place of training."""
+
+import msgspec
+import numpy as np
+import pytest
+
+from cohortd import Candidates, Results
+from cohortd_server.simulation.direct import DirectClient
+from tests.selection.draws import new_job
+
+
+def speeds(size):
+    """Client 0 is the fastest."""
+    return np.sort(np.random.default_rng(0).lognormal(3, 0.7, size))
+
+
+def play(job, candidates, seconds, rounds, count=13, quorum=10, loss=lambda ids: 1.0, **options):
+    """Who finished each round. The round ends at the quorum, and the rest are cancelled."""
+    finishers = []
+    for _ in range(rounds):
+        cohort = job.select(candidates, count, quorum=quorum, seed=0, **options)
+        ids = np.array(cohort.primary)
+        finished = np.sort(ids)[:quorum]
+        done = np.isin(ids, finished)
+        results = Results(
+            ids,
+            outcome=np.where(done, "completed", "cancelled"),
+            duration_seconds=np.minimum(seconds[ids], seconds[finished.max(initial=0)]),
+            loss=np.where(done, loss(ids), np.nan),
+        )
+        job.report(cohort, results)
+        finishers.append(finished)
+    return finishers
+
+
+def share_above(finishers, client):
+    return np.mean(np.concatenate(finishers) >= client)
+
+
+def test_it_starts_fast_and_comes_round_to_most_clients():
+    seconds = speeds(1_000)
+    finishers = play(new_job("adaptive"), Candidates(range(1_000), latency_seconds=seconds), seconds, 600)
+    # A uniform round ends at about the 70th percentile.
+    assert np.mean([seconds[ids.max()] for ids in finishers[:100]]) < 0.4 * seconds[700]
+    assert len(set(np.concatenate(finishers))) >= 750
+
+
+def test_it_learns_who_is_fast_from_bare_ids():
+    seconds = speeds(300)
+    finishers = play(new_job("adaptive"), range(300), seconds, 60)
+    assert np.median([ids.max() for ids in finishers[30:]]) < 120
+
+
+@pytest.mark.parametrize(
+    ("count", "servers", "reports"), [(1, 1, True), (2, 1, False), (5, 1, True), (5, 1, False), (4, 3, True)]
+)
+def test_nobody_waits_past_the_bound_however_unattractive(count, servers, reports):
+    size, client = 24, DirectClient()
+    jobs = [client.job("job", server=str(n), strategy="adaptive") for n in range(servers)]
+    bad = np.arange(size) >= 8
+    candidates = Candidates(
+        range(size), latency_seconds=np.where(bad, 1e9, 1), num_samples=np.where(bad, 1, 1e9)
+    )
+    bound = servers * (8 * size / count + 2)
+    last = np.zeros(size)
+    for number in range(1, int(2.2 * bound)):
+        job = jobs[number % servers]
+        cohort = job.select(candidates, count, quorum=max(1, count - 2), seed=0)
+        if reports:
+            job.report(cohort, [n for n in cohort.primary if not bad[n]])
+        assert (number - last).max() <= bound
+        last[cohort.primary] = number
+
+
+def test_a_newcomer_does_not_own_an_old_job():
+    job, seconds = new_job("adaptive"), np.ones(41)
+    play(job, range(8), seconds, 150, 4, 4)
+    play(job, range(20), seconds, 150, 10, 10)
+    turns = sum(20 in ids for ids in play(job, range(21), seconds, 40, 2, 2))
+    assert 4 <= turns <= 25
+
+
+@pytest.mark.parametrize(("size", "count", "rounds"), [(400, 10, 5), (400, 1, 60), (20_000, 1_005, 1)])
+def test_labels_balance_even_among_fast_clients_who_do_not(size, count, rounds):
+    rng = np.random.default_rng(0)
+    seconds, labels = speeds(size), rng.integers(5, size=size)
+    labels[: size // 20][rng.random(size // 20) < 0.5] = 0
+    labels[-size // 20 :][labels[-size // 20 :] == 0] = 1
+    candidates = Candidates(range(size), latency_seconds=seconds, label_counts=9 * np.eye(5)[labels])
+    chosen = np.concatenate(play(new_job("adaptive"), candidates, seconds, rounds, count, count))
+    assert np.abs(np.bincount(labels[chosen]) / len(chosen) - np.bincount(labels) / size).max() < 0.06
+    assert np.median(chosen) < size / 4
+
+
+def test_a_class_that_only_slow_clients_hold_is_in_every_round():
+    seconds, slow = speeds(600), np.arange(600) >= 420
+    candidates = Candidates(range(600), latency_seconds=seconds, label_counts=np.column_stack((~slow, slow)))
+    for ids in play(new_job("adaptive"), candidates, seconds, 20):
+        assert 2 <= np.count_nonzero(slow[ids]) <= 4
+
+
+@pytest.mark.parametrize(
+    ("high_loss", "mixes"),
+    [(np.arange(600) >= 420, True), (np.arange(600) % 5 == 0, False), (None, True)],
+    ids=["slow clients differ", "outliers at every speed", "no losses to tell by"],
+)
+def test_without_labels_the_losses_decide_whether_slow_clients_are_needed(high_loss, mixes):
+    seconds, rng = speeds(600), np.random.default_rng(0)
+
+    def loss(ids):
+        return np.nan if high_loss is None else rng.lognormal(0, 0.2, len(ids)) * (1 + 4 * high_loss[ids])
+
+    finishers = play(
+        new_job("adaptive"), Candidates(range(600), latency_seconds=seconds), seconds, 45, loss=loss
+    )
+    share = share_above(finishers[15:], 390)
+    assert 0.2 < share < 0.45 if mixes else share == 0
+
+
+def test_clients_who_drop_out_or_conflict_lose_their_turns():
+    for outcome in ("failed", "conflict"):
+        job, turns = new_job("adaptive"), np.zeros(2)
+        for _ in range(60):
+            cohort = job.select(range(40), 10, exclusive=False, seed=0)
+            odd = np.array(cohort.primary) % 2
+            job.report(cohort, Results(cohort.primary, outcome=np.where(odd, outcome, "completed")))
+            turns += np.bincount(odd, minlength=2)
+        assert turns[1] < 0.8 * turns[0], outcome
+
+
+def test_a_false_claim_of_speed_does_not_keep_a_place():
+    seconds = speeds(200)
+    claimed = np.where(np.arange(200) == 199, 0.001, seconds)
+    job = new_job("adaptive")
+    play(job, Candidates(range(200), latency_seconds=claimed), seconds, 40)
+    population = job.population
+    records = population.table(("job", "job")).read(np.arange(population.directory.size))
+    liar = population.directory.ids(np.arange(population.directory.size)).tolist().index(199)
+    assert records["selected"][liar] < records["selected"].max() / 2
+
+
+@pytest.mark.parametrize("classes", [0, 10, 200])
+def test_a_large_pool_in_any_order_gives_one_cohort_and_a_small_memory(classes):
+    size, rng = 3_000, np.random.default_rng(0)
+    seconds = speeds(size)
+    columns = {"latency_seconds": np.where(rng.random(size) < 0.3, np.nan, seconds.round())}
+    columns["num_samples"] = rng.lognormal(3, 1, size)
+    if classes:
+        columns["label_counts"] = rng.gamma(0.2, 9, (size, classes))
+    runs = []
+    for order in (np.arange(size), rng.permutation(size)):
+        job = new_job("adaptive")
+        candidates = Candidates(order, **{name: values[order] for name, values in columns.items()})
+        runs.append(play(job, candidates, seconds, 16, 50, 40, lambda ids: 1 + ids % 7, backups=5))
+        assert len(msgspec.msgpack.encode(job.population.server("job", "default").memory)) < 300
+    assert np.array_equal(*runs)
