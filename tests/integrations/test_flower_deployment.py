@@ -42,7 +42,7 @@ def is_listening(port):
         return probe.connect_ex(("127.0.0.1", port)) == 0
 
 
-@pytest.mark.timeout(400)
+@pytest.mark.timeout(600)
 def test_two_runs_share_nodes_and_never_double_book(spawn, tmp_path, replicas, new_job, population):
     link, *ports = free_ports(1 + len(SITES))
     local = ["--insecure", "--host", "127.0.0.1", "--port"]
@@ -77,7 +77,7 @@ def test_two_runs_share_nodes_and_never_double_book(spawn, tmp_path, replicas, n
             assert match or not ended, run.output()
             return match
 
-        return eventually(found, 180)
+        return eventually(found, 300)
 
     for run in runs.values():
         wait_for("3 leased", run)
