@@ -9,6 +9,9 @@ PROTOC := .tools/protoc/bin/python -m grpc_tools.protoc -I proto proto/cohortd/v
 
 export PATH := $(CURDIR)/$(BIN):$(PATH):$(CURDIR)/.tools/programs/bin
 
+# Modules are compiled on first use, which is far quicker than compiling all of torch, provided that it is kept.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: demo serve credentials test lint test-integrations bench format stubs pins redis programs
 
 demo: .venv/.service redis
@@ -27,7 +30,7 @@ lint: .venv/.development .tools/protoc/.installed programs
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
-	$(BIN)/lint-imports --cache-dir .tools/import-linter
+	$(BIN)/lint-imports --cache-dir .tools/import-linter --no-logo
 	if command -v buf >/dev/null; then buf lint proto; fi
 	rm -rf .tools/stubs && mkdir .tools/stubs
 	$(PROTOC) --python_out=.tools/stubs --pyi_out=.tools/stubs --grpc_python_out=.tools/stubs
