@@ -18,7 +18,7 @@ LEARNED = "rl_crp"
 TIMEOUT_SECONDS = 6
 _OPEN_ROUNDS = 3
 LONG_LEASE, SHORT_LEASE = 3_600, 0.05
-_OUTCOMES = ("completed",) * 7 + ("failed", "timed_out", "conflict")
+_OUTCOMES = ("completed",) * 7 + ("failed", "timed_out")
 
 
 class Stopped(Exception):
@@ -28,7 +28,7 @@ class Stopped(Exception):
 class Coordinator(threading.Thread):
     """Repeats each call, under one request id, until it is answered. So no outcome stays unknown."""
 
-    def __init__(self, number, addresses, clients, cohort, seed, learns, pace):
+    def __init__(self, number, addresses, clients, cohort, seed, pace):
         super().__init__(daemon=True)
         self.job, self.server = JOBS[number % len(JOBS)], f"edge-{number}"
         self.events, self.error = [], None
@@ -38,7 +38,7 @@ class Coordinator(threading.Thread):
         self.reconnect = True
         self._addresses = deque(addresses)
         self._addresses.rotate(number)
-        self._candidates, self._cohort, self.learns = Candidates(np.arange(clients)), cohort, learns
+        self._candidates, self._cohort, self.learns = Candidates(np.arange(clients)), cohort, 0.0
         self._random, self._open, self._clients = random.Random(f"{seed}/{number}"), deque(), []
 
     def run(self):
@@ -114,7 +114,9 @@ class Coordinator(threading.Thread):
 
     def _wind_up(self, round_):
         chance, members = self._random.random(), round_.primary + round_.backup
-        results = {client: self._random.choice(_OUTCOMES) for client in members}
+        # A conflict sets off refits of a model, which cost as much as all the rest.
+        outcomes = (*_OUTCOMES, "conflict") if self.learns else _OUTCOMES
+        results = {client: self._random.choice(outcomes) for client in members}
         some = {client: outcome for client, outcome in results.items() if self._random.random() < 0.7}
         if round_.lease_seconds == SHORT_LEASE:  # before or after it runs out: that must not matter
             self._report(round_, some, final=False)

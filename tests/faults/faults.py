@@ -7,7 +7,6 @@ import copy
 import shutil
 import signal
 import time
-from contextlib import contextmanager
 
 from cohortd_server.store.keys import Keys
 from tests.faults.coordinators import POPULATION
@@ -56,25 +55,16 @@ def kill_learner(rig):
     def lessons():
         return sum(int(redis.hget(key, "version") or 0) for key in redis.keys(f"{agents}:*:weights"))
 
-    before = lessons()
-    with _eager_to_learn(rig):
-        rig.wait(lambda: redis.keys(f"{agents}:*:lock") or lessons() > before)
-        rig.learner.kill()
-        seconds, before = rig.recovery(), lessons()
-        rig.learner.start()
-        rig.wait(lambda: lessons() > before)
+    pupil, before = rig.coordinators[0], lessons()
+    usual, pupil.learns = pupil.learns, 1
+    rig.wait(lambda: redis.keys(f"{agents}:*:lock") or lessons() > before)
+    rig.learner.kill()
+    seconds, before = rig.recovery(), lessons()
+    rig.learner.start()
+    rig.wait(lambda: redis.exists(f"{agents}s:due") or lessons() > before)
+    pupil.learns = usual
+    rig.wait(lambda: lessons() > before)
     return seconds
-
-
-@contextmanager
-def _eager_to_learn(rig):
-    eager = rig.coordinators[:2]
-    usual = rig.coordinators[0].learns
-    for coordinator in eager:
-        coordinator.learns = 1
-    yield
-    for coordinator in eager:
-        coordinator.learns = usual
 
 
 def flush_scripts(rig):

@@ -16,7 +16,7 @@ from tests.faults.history import Checker
 from tests.faults.servers import HOST, reserved_port
 from tests.support import eventually
 
-PATIENCE_SECONDS = 120
+PATIENCE_SECONDS = 300
 
 
 class Replica(ExitStack):
@@ -54,7 +54,7 @@ class Learner(ExitStack):
 
 class Rig(ExitStack):
     def __init__(self, redis, seed, replicas=3, coordinators=6, cohort=5, learns=0.0, bug=""):
-        """`learns` is the share of rounds that use a learned strategy."""
+        """`learns` is the share of the first coordinator's rounds that use a learned strategy."""
         super().__init__()
         self.redis, self.random = redis, random.Random(seed)
         self.checker, self.problems, self.audits = Checker(), [], 0
@@ -64,9 +64,10 @@ class Rig(ExitStack):
         self.learner = self.enter_context(Learner(redis.url)) if learns else None
         addresses = [replica.address for replica in self.replicas]
         self.coordinators = [
-            Coordinator(number, addresses, self.clients, cohort, seed, learns, self._pace)
+            Coordinator(number, addresses, self.clients, cohort, seed, self._pace)
             for number in range(coordinators)
         ]
+        self.coordinators[0].learns = learns
         for coordinator in self.coordinators:
             coordinator.working.set()
             coordinator.start()

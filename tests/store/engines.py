@@ -10,6 +10,7 @@ from cohortd.columns import CANDIDATE_COLUMNS, RESULT_COLUMNS
 from cohortd_server.engine import transaction
 from cohortd_server.engine.engine import Engine
 from cohortd_server.engine.transaction import Call
+from cohortd_server.selection.ids import Ids
 from cohortd_server.selection.reports import Reports
 from cohortd_server.selection.request import SelectRequest
 from cohortd_server.selection.strategies import registry
@@ -44,10 +45,13 @@ class Site(ExitStack):
         ids = round_.primary if ids is None else ids
         sent = Results(ids, duration_seconds=np.arange(1.0, len(ids) + 1))
         results = Reports.checked(sent.packed_ids, sent.columns, RESULT_COLUMNS)
-        return self.engine.report(self.call(), round_.id, results, final)
+        return self.engine.report(self.call(), round_.id, results, final, None)
 
     def cancel(self, round_):
         self.engine.cancel(self.call(), round_.id)
+
+    def forget(self, client):
+        self.engine.forget(self.call(), Ids.of("id", [client]))
 
     def play(self, rounds, ids=range(200), count=5, **options):
         for _ in range(rounds):
@@ -59,9 +63,12 @@ class Site(ExitStack):
         def look(mirror):
             population = mirror.population
             rows = np.arange(population.directory.size)
+            ids = population.directory.ids(rows).tolist()
+            known = [client for client in ids[1:] if not str(client).startswith("forgotten:")]
             return {
                 "catalog": codec.encode(population.catalog),
-                "ids": population.directory.ids(rows).tolist(),
+                "ids": ids,
+                "found": population.directory.find(Ids.of("ids", known)).tolist(),
                 "leases": population.lease_holders(rows).tolist(),
                 "tables": {key: table.read(rows).tobytes() for key, table in population.tables.items()},
             }

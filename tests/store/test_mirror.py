@@ -15,9 +15,9 @@ from cohortd.errors import Unsupported
 from cohortd_server.engine import transaction
 from cohortd_server.engine.transaction import Call
 from cohortd_server.selection.population import Changes
-from cohortd_server.store import codec, loader, log, writes
+from cohortd_server.store import codec, loader, log, mirror, writes
 from cohortd_server.store.keys import Keys
-from tests.support import contents
+from tests.support import contents, eventually
 
 
 def loads():
@@ -228,8 +228,8 @@ def test_a_slow_replica_is_not_starved_by_quick_ones(new_site, population):
 def test_a_replica_that_was_stalled_does_not_take_a_long_turn(new_site, store, population):
     stalled, rival, turns = new_site(), new_site(), []
 
-    def decide(mirror):
-        turns.append(store.pttl(mirror.keys.turn))
+    def decide(held):
+        turns.append(store.pttl(held.keys.turn))
         if len(turns) == 1:
             time.sleep(1)
             rival.play(1)
@@ -238,3 +238,67 @@ def test_a_replica_that_was_stalled_does_not_take_a_long_turn(new_site, store, p
     transaction.write(stalled.mirror, Call(population), decide, None)
     assert max(turns) <= 2_000
     assert not store.exists(stalled.mirror.keys.turn)
+
+
+@pytest.fixture
+def early_pages(monkeypatch):
+    monkeypatch.setattr(mirror, "_PAGE_EARLY_CLIENTS", 0)
+    monkeypatch.setattr(mirror, "_PAGE_EARLY_WAIT_SECONDS", 30)
+    monkeypatch.setattr(mirror, "_FRESH_SECONDS", 600)
+
+
+def play_and_page(site, redis, ids):
+    site.play(1, ids)
+    eventually(lambda: len(set(redis.hmget(site.mirror.keys.head, "paged", "sequence"))) == 1)
+    mirror._background.submit(int).result()
+
+
+@pytest.mark.usefixtures("early_pages")
+def test_pages_written_between_rounds_spare_the_checkpoint(new_redis, new_site):
+    server = new_redis()
+    site = new_site(server.url)
+    for _ in range(32):
+        play_and_page(site, server.redis, range(2_000))
+    assert not server.redis.exists(site.mirror.keys.checkpoint)
+    server.redis.config_resetstat()
+    site.select([0], 1)
+    assert server.redis.exists(site.mirror.keys.checkpoint)
+    assert server.redis.info("commandstats")["cmdstat_hset"]["calls"] <= 3  # the head, a receipt and an id
+    assert new_site(server.url).state() == site.state()
+
+
+@pytest.mark.usefixtures("early_pages", "short_log")
+def test_a_checkpoint_makes_up_for_pages_that_a_failover_lost(new_redis, new_site):
+    server = new_redis()
+    site = new_site(server.url)
+    for ids in (range(5), range(100, 105)):
+        play_and_page(site, server.redis, ids)
+    server.redis.delete(*server.redis.keys("*:table:*"))
+    server.redis.hdel(site.mirror.keys.head, "paged")
+    site.select([200], 1)
+    assert server.redis.exists(site.mirror.keys.checkpoint)
+    assert new_site(server.url).state() == site.state()
+
+
+@pytest.mark.usefixtures("early_pages", "short_log")
+def test_pages_that_arrive_late_do_not_undo_newer_ones(new_site):
+    slow, quick, held_up = new_site(), new_site(), []
+    send = slow.connection.write_pages
+    slow.connection.write_pages = lambda *call: held_up.append(call)
+    slow.play(1, range(5))
+    eventually(lambda: held_up)
+    quick.play(2, range(5))
+    quick.select([9], 1)
+    assert not send(*held_up[0])
+    assert new_site().state() == quick.state()
+
+
+@pytest.mark.usefixtures("short_log")
+def test_erasures_reach_a_mirror_by_the_log_and_by_loading(new_site):
+    site, follower, ids = new_site(), new_site(), [f"phone-{number}" for number in range(80)]
+    for erase in (lambda: site.forget("phone-7"), lambda: site.engine.delete_job(site.call(), "job")) * 2:
+        follower.state()
+        site.play(1, ids, 80)
+        erase()
+        site.play(1, ids[5:9], 4)  # the same names again
+        assert follower.state() == site.state() == new_site().state()

@@ -19,7 +19,7 @@ from cohortd_server.store.mirror import Mirror
 T = TypeVar("T")
 
 DIGEST_BYTES = 16
-_POLL_SECONDS = 0.0005
+_MIN_POLL_SECONDS, _MAX_POLL_SECONDS = 0.0005, 0.01
 _MIN_TURN_MS = 250
 _MAX_FIRST_TURN_MS = 2_000
 
@@ -124,13 +124,15 @@ def write(
 
 def _refresh(mirror: Mirror, call: Call, request_key: bytes, turn_ms: int) -> bytes | None:
     """Catch up, end the rounds whose leases have run out, and wait for the turn if one is asked for."""
-    for attempt in itertools.count():
+    started = time.monotonic()
+    while True:
         call.check_deadline()
         if receipt := mirror.catch_up(request_key, turn_ms):
             return receipt
         if turn_ms and not mirror.holds_turn:
             mirror.note_contention()
-            time.sleep(_POLL_SECONDS * min(1 + attempt // 20, 10))
+            # Asking less often as the wait grows leaves the processor to the replica that has the turn.
+            time.sleep(min(max((time.monotonic() - started) / 2, _MIN_POLL_SECONDS), _MAX_POLL_SECONDS))
         elif not (expiry := leases.expire(mirror.population)).closed:
             break
         elif not _commit(mirror, expiry):

@@ -53,7 +53,7 @@ class Address:
     """The socket's path, or what the Sentinels call the primary."""
     tls: dict[str, Any]
     """Arguments for redis-py; empty without TLS."""
-    login: dict[str, str] = field(repr=False)
+    login: dict[str, Any] = field(repr=False)
     options: Options = field(repr=False)
 
 

@@ -74,11 +74,11 @@ def _page_rows(table: Table, pages: Array) -> Array:
     return rows
 
 
-def table_pages(table: Table, rows: Array) -> Iterator[tuple[int, bytes]]:
-    """The pages that hold these rows."""
+def table_pages(table: Table, rows: Array) -> tuple[Array, Array]:
+    """The numbers and the contents of the pages that hold these rows."""
     pages = np.unique(rows // _page_rows(table, rows[:1]).shape[1])
     records = table.read(_page_rows(table, pages))
-    return zip(pages.tolist(), records.view(f"V{records[:1].nbytes}").ravel().tolist(), strict=True)
+    return pages, records.view(f"V{records[:1].nbytes}").ravel()
 
 
 def read_table_pages(table: Table, pages: Mapping[bytes, bytes]) -> None:

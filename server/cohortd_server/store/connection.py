@@ -23,14 +23,16 @@ _log = structlog.get_logger()
 
 
 class Script:
-    def __init__(self, name: str, shebang: str = "") -> None:
-        self.text = (shebang + (files(__package__) / "lua" / f"{name}.lua").read_text()).encode()
+    def __init__(self, *names: str, shebang: str = "") -> None:
+        parts = ((files(__package__) / "lua" / f"{name}.lua").read_text() for name in names)
+        self.text = "".join((shebang, *parts)).encode()
         self.sha = hashlib.sha1(self.text, usedforsecurity=False).hexdigest().encode()
 
 
 _CATCH_UP, _END_TURN = Script("catch_up"), Script("end_turn")
-_COMMIT = Script("commit", "#!lua\n")  # refused whole when Redis is full
-_COMMIT_EVEN_IF_FULL = Script("commit", "#!lua flags=allow-oom\n")
+_COMMIT = Script("writes", "commit", shebang="#!lua\n")  # refused whole when Redis is full
+_COMMIT_EVEN_IF_FULL = Script("writes", "commit", shebang="#!lua flags=allow-oom\n")
+_WRITE_PAGES = Script("writes", "write_pages", shebang="#!lua\n")
 
 
 class Connection:
@@ -44,6 +46,7 @@ class Connection:
             lambda reason: _log.warning("redis_not_durable", reason=reason)
         )  # each only once
         self.end_turn = partial(self.run, _END_TURN)
+        self.write_pages = partial(self.run, _WRITE_PAGES)
         self.commit = partial(self.write, _COMMIT)
         self.commit_even_if_full = partial(self.write, _COMMIT_EVEN_IF_FULL)
 

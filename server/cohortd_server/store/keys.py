@@ -25,7 +25,7 @@ class Keys:
     def __init__(self, population: str) -> None:
         self.prefix = prefix = f"{NAMESPACE}:{{{escape(population)}}}:"
         self.head = prefix + "head"
-        """Hash: the format, the number and token of the last commit, and the sizes of the archives."""
+        """Hash: the format, the last commit and its token, how far the pages are, and the archives' sizes."""
         self.log = prefix + "log"
         """Stream: recent commits. It always reaches back to the checkpoint."""
         self.checkpoint = prefix + "checkpoint"

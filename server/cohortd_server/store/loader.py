@@ -1,5 +1,6 @@
 """Reading a population from Redis in small steps, while other replicas go on committing."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,7 @@ from cohortd_server import metrics
 from cohortd_server.selection.directory import Directory
 from cohortd_server.store import codec
 from cohortd_server.store.codec import Checkpoint
+from cohortd_server.store.connection import Connection
 from cohortd_server.store.keys import Keys
 from cohortd_server.store.log import Commit, Diverged, State
 
@@ -15,34 +17,38 @@ _TABLE_PAGES_PER_READ = 4_000
 _ID_PAGES_PER_READ = 1_000
 
 
-def load(redis: Any, keys: Keys) -> State:
+def load(connection: Connection, keys: Keys) -> State:
     """Pages read after the checkpoint may be newer than it; replaying the log over them evens that out.
 
-    The log is read along with each batch. That keeps a slow load from falling off its end, and breaks the
+    The log is read after each batch. That keeps a slow load from falling off its end, and breaks the
     chain of tokens if Redis went back in time between two batches.
     """
-    stored_format, stored = (
-        redis.pipeline(transaction=False).hget(keys.head, "format").get(keys.checkpoint).execute()
-    )
-    codec.check_format(stored_format)
-    checkpoint = codec.decode(stored, Checkpoint) if stored else Checkpoint()
-    state, commits = State(checkpoint), list[Commit]()
-    for key in checkpoint.tables:
-        table, cursor = state.population.writable_table(key), 0
-        while True:
-            after = commits[-1].sequence if commits else checkpoint.sequence
-            reads = redis.pipeline(transaction=False).hscan(
-                keys.table(key), cursor, count=_TABLE_PAGES_PER_READ
-            )
-            (cursor, pages), items = reads.xrange(keys.log, f"({after}-0").execute()
-            codec.read_table_pages(table, pages)
-            commits += map(Commit.read, items)
-            if not cursor:
-                break
-    read_ids(redis, keys, state.population.directory, checkpoint.clients)
-    replay(redis, keys, state, commits)
+    with connection.pinned(keys.head) as redis:
+        stored = redis.get(keys.checkpoint)
+        codec.check_format(redis.hget(keys.head, "format"))
+        checkpoint = codec.decode(stored, Checkpoint) if stored else Checkpoint()
+        state, commits = State(checkpoint), list[Commit]()
+        for key in checkpoint.tables:
+            table = state.population.writable_table(key)
+            for pages in hash_batches(redis, keys.table(key), _TABLE_PAGES_PER_READ):
+                commits += commits_after(redis, keys, commits[-1].sequence if commits else state.sequence)
+                codec.read_table_pages(table, pages)
+        read_ids(redis, keys, state.population.directory, checkpoint.clients)
+        replay(redis, keys, state, commits)
     metrics.MIRROR_LOADS.inc()
     return state
+
+
+def hash_batches(redis: Any, key: str, size: int) -> Iterator[dict[bytes, bytes]]:
+    """At least one batch. `redis` must be pinned."""
+    cursor = None
+    while cursor != 0:
+        cursor, batch = redis.hscan(key, cursor or 0, count=size)
+        yield batch
+
+
+def commits_after(redis: Any, keys: Keys, sequence: int) -> list[Commit]:
+    return list(map(Commit.read, redis.xrange(keys.log, f"({sequence}-0")))
 
 
 def replay(redis: Any, keys: Keys, state: State, commits: list[Commit]) -> None:

@@ -45,7 +45,9 @@ class State:
     def __init__(self, checkpoint: Checkpoint) -> None:
         self.population = Population(checkpoint.catalog)
         self.sequence, self.token = checkpoint.sequence, checkpoint.token
-        self._unpaged: dict[TableKey, list[Array]] = defaultdict(list)
+        self.paged = 0
+        """The commit that this replica last brought the pages up to. Redis checks it when it is relied on."""
+        self._unpaged: dict[TableKey, list[tuple[int, Array]]] = defaultdict(list)
         self._unpaged_commits = self._unpaged_bytes = 0
         self._recent_sizes: deque[int] = deque(maxlen=_LOG_COMMITS)
 
@@ -62,7 +64,7 @@ class State:
             self._unpaged.pop(key, None)
         self.population.apply(changes)
         for change in changes.rows:
-            self._unpaged[change.table].append(change.rows)
+            self._unpaged[change.table].append((commit.sequence, change.rows))
         # What is erased must leave the pages with the very next commit.
         self._unpaged_commits += _CHECKPOINT_COMMITS if changes.renamed or changes.deleted_job else 1
         self._unpaged_bytes += commit.size
@@ -73,15 +75,27 @@ class State:
     def checkpoint_due(self) -> bool:
         return self._unpaged_commits >= _CHECKPOINT_COMMITS or self._unpaged_bytes >= _CHECKPOINT_BYTES
 
-    def write_checkpoint(self, keys: Keys, writes: Writes) -> None:
+    def unpaged_rows(self) -> dict[TableKey, Array]:
+        """The rows that have changed since the checkpoint and since `paged`."""
+        changed = {
+            key: [rows for sequence, rows in commits if sequence > self.paged and len(rows)]
+            for key, commits in self._unpaged.items()
+        }
+        return {key: np.concatenate(parts) for key, parts in changed.items() if parts}
+
+    def write_pages(self, keys: Keys, writes: Writes, changed: dict[TableKey, Array]) -> None:
+        for key, rows in changed.items():
+            writes.set_table_pages(keys.table(key), *codec.table_pages(self.population.tables[key], rows))
+
+    def checkpoint(self) -> Checkpoint:
         population = self.population
-        for key, changed in self._unpaged.items():
-            if len(rows := np.concatenate(changed)):
-                writes.set_pages(keys.table(key), codec.table_pages(population.tables[key], rows))
-        checkpoint = Checkpoint(
+        return Checkpoint(
             self.sequence, self.token, population.directory.size, list(population.tables), population.catalog
         )
-        writes.add("SET", keys.checkpoint, codec.encode(checkpoint))
+
+    def write_checkpoint(self, keys: Keys, writes: Writes) -> None:
+        self.write_pages(keys, writes, self.unpaged_rows())
+        writes.set(keys.checkpoint, codec.encode(self.checkpoint()))
         # Older commits stay for a while, so that other replicas can catch up without reloading.
         kept = int(np.searchsorted(np.cumsum(np.array(self._recent_sizes)[::-1]), _LOG_BYTES))
-        writes.add("XTRIM", keys.log, "MINID", str(self.sequence + 1 - kept))
+        writes.trim_log(self.sequence + 1 - kept)

@@ -3,10 +3,12 @@
 import secrets
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 
 import msgspec
 
-from cohortd.errors import Unavailable
+from cohortd.errors import CohortdError, Unavailable
 from cohortd_server.selection.population import Changes, Population
 from cohortd_server.store import codec, loader
 from cohortd_server.store.codec import Entry
@@ -20,6 +22,11 @@ _MAX_RELOADS = 3
 _ALONE_AFTER_COMMITS = 32
 _FRESH_SECONDS = 0.5
 _CONTENDED_SECONDS = 0.25
+_PAGE_EARLY_CLIENTS = 10_000  # with fewer, rounds share most of their pages and a checkpoint is cheap
+_PAGE_EARLY_ROWS = 5_000
+_PAGE_EARLY_WAIT_SECONDS = 0.005
+
+_background = ThreadPoolExecutor(1, "pages")
 
 
 class Mirror:
@@ -63,7 +70,7 @@ class Mirror:
             try:
                 if self._state is None:
                     with using_redis("load"):
-                        self._state = loader.load(self.connection.redis, self.keys)
+                        self._state = loader.load(self.connection, self.keys)
                 with using_redis("catch_up"):
                     return self._read_log(self._state, request_key, hold_turn_ms)
             except Diverged:
@@ -104,7 +111,9 @@ class Mirror:
         """
         state = self._state
         assert state, "catch up first"
-        writes, checkpointed = self._writes(state, changes), state.checkpoint_due
+        checkpointed = state.checkpoint_due
+        paged = state.paged if checkpointed else 0
+        writes = self._writes(state, changes)
         if request_key:
             writes.keep_receipt(request_key, receipt)
         clients = state.population.directory.size + len(changes.new_ids or ())
@@ -113,17 +122,41 @@ class Mirror:
             msgspec.structs.replace(entry, changes=msgspec.structs.replace(changes, new_ids=None))
         )
         sequence = state.sequence + 1
-        head = (codec.FORMAT, self._replica, state.token, entry.token, sequence, valid_until_ms, request_key)
+        plan = writes.plan(str(codec.FORMAT), self._replica, str(sequence), paged, valid_until_ms)
         script = self.connection.commit if changes.grows else self.connection.commit_even_if_full
         self._heard_at = 0.0
         with using_redis("commit"):
-            now_ms = script(writes.keys, (*head, logged, *writes.arguments))
+            now_ms = script(
+                writes.keys, (plan, state.token, entry.token, request_key, logged, *writes.values)
+            )
         if now_ms is None:
+            if paged:  # those pages may be what Redis lacks
+                state.paged = 0
             return False
         state.advance(Commit(sequence, now_ms, len(logged), entry))
         self._heard_at, self.holds_turn = time.monotonic(), False
         self._commits_alone += 1
+        if changes.closed and clients >= _PAGE_EARLY_CLIENTS and self.probably_current:
+            _background.submit(self._page_early)
         return True
+
+    def _page_early(self) -> None:
+        """Write a round's pages before the next begins: many rounds' at a checkpoint would stall Redis."""
+        if not self.lock.acquire(timeout=_PAGE_EARLY_WAIT_SECONDS):
+            return
+        try:
+            state = self._state
+            changed = state.unpaged_rows() if state and self.probably_current else {}
+            if not state or not 0 < sum(map(len, changed.values())) <= _PAGE_EARLY_ROWS:
+                return
+            writes, sequence = Writes(self.keys), state.sequence
+            state.write_pages(self.keys, writes, changed)
+            arguments = (writes.plan(str(sequence), state.paged), state.token, *writes.values)
+        finally:
+            self.lock.release()
+        with suppress(CohortdError), using_redis("write_pages"):
+            if self.connection.write_pages(writes.keys, arguments):
+                state.paged = sequence
 
     def _writes(self, state: State, changes: Changes) -> Writes:
         writes = Writes(self.keys)
@@ -138,7 +171,7 @@ class Mirror:
         for serial in changes.erased_rounds:
             writes.keep_round(serial, b"")
         for key in state.population.tables_of(changes.deleted_job) if changes.deleted_job else ():
-            writes.add("UNLINK", self.keys.table(key))
+            writes.delete(self.keys.table(key))
         return writes
 
     def end_turn(self) -> None:

@@ -10,9 +10,13 @@ import signal
 import redis
 
 from cohortd_server.selection.population import Population
+from cohortd_server.store import mirror
 from cohortd_server.store.connection import Connection
 from cohortd_server.store.mirror import Mirror
 from cohortd_server.store.writes import Writes
+
+# Else only a large population with one busy replica would take the quick paths.
+mirror._PAGE_EARLY_CLIENTS, mirror._ALONE_AFTER_COMMITS = 0, 3
 
 armed = []
 signal.signal(signal.SIGUSR1, lambda *_: armed.append("die"))
