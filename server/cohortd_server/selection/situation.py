@@ -18,8 +18,9 @@ FairnessWeight = Annotated[
 LIMIT = 2.0
 """Bounds both latency and standing, so that one outlier cannot outweigh the rest."""
 STANDING_COST = 1.25
-"""In time units, at alpha 100. It is the slope of alpha times eq. 16 where Jain's index is about 0.85."""
-_TURNS = 32  # being this many turns ahead is a standing of 1, however old the job
+"""In time units. It stands in for the slope of eq. 15's fairness term."""
+_WINDOW = 100  # turns are set against the mean up to this many, so that an old job still minds them
+_NEWCOMER_DEBT = 16  # the most turns that a newcomer is owed after its first
 
 
 @dataclass(frozen=True)
@@ -40,20 +41,20 @@ class Situation:
         turns, entry_level = _turns(pool)
         mean = float(turns.mean(dtype=np.float64))
         turns -= mean
-        turns *= fairness_weight / FAIRNESS_WEIGHT / min(mean + 1, _TURNS)
+        turns *= LIMIT * fairness_weight / FAIRNESS_WEIGHT / min(mean + 1, _WINDOW)
         return cls(unit, latency, turns.clip(-LIMIT, LIMIT, out=turns), entry_level)
 
 
 def _turns(pool: Pool) -> tuple[Array, int]:
     """Selections that were not lost to a conflict, and the level from which a newcomer counts them."""
     levels = pool.history("level")
-    entry_level = max(0, int(levels.sum()) // max(int(np.count_nonzero(levels)), 1) - _TURNS)
+    usual = int(levels.sum()) // max(int(np.count_nonzero(levels)), 1)
     turns: Array = (levels - pool.history("conflicts")).astype(np.float32)
-    if entry_level:
-        turns += (levels == 0) * np.float32(entry_level)
+    if usual > _WINDOW:
+        turns += (levels == 0) * np.float32(usual - _WINDOW)
     if not pool.context.request.exclusive:
         turns -= _open_elsewhere(pool)
-    return turns, entry_level
+    return turns, max(0, usual - _NEWCOMER_DEBT)
 
 
 def _open_elsewhere(pool: Pool) -> Array | int:

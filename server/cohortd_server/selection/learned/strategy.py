@@ -51,10 +51,11 @@ class LearnedStrategy(Strategy):
         )
         # The top of the logits plus Gumbel noise is a draw without replacement from their softmax.
         with np.errstate(divide="ignore"):
-            logits -= np.log(-np.log1p(-pool.noise()))
+            score = logits - np.log(-np.log1p(-pool.noise()))
         return Choice.from_ranking(
-            pool.top(logits, count + spare),
+            pool.top(score, count + spare),
             count,
+            score=score,
             entry_level=situation.entry_level,
             trace=partial(state.trace, pool, self.pretrained),
         )

@@ -14,7 +14,7 @@ class ConflictAware(Strategy):
 
     name = "conflict_aware"
 
-    risk_weight: float = Field(15.0, ge=0, le=1e6, description="The cost of a certain conflict.")
+    risk_weight: float = Field(8.0, ge=0, le=1e6, description="The cost of a certain conflict.")
     latency_weight: float = Field(1.0, ge=0, le=1e6, description="The cost of twice the median duration.")
     fairness_weight: FairnessWeight = FAIRNESS_WEIGHT
 
@@ -23,4 +23,5 @@ class ConflictAware(Strategy):
         score = pool.conflict_risk() * -self.risk_weight
         score -= self.latency_weight * situation.latency
         score -= STANDING_COST * situation.standing
-        return Choice.from_ranking(pool.top(score, count + spare), count, entry_level=situation.entry_level)
+        ranking = pool.top(score, count + spare)
+        return Choice.from_ranking(ranking, count, score=score, entry_level=situation.entry_level)
