@@ -1,5 +1,7 @@
 """What a caller without credentials can and cannot do, and where secrets must not appear."""
 
+import json
+
 import grpc
 import pytest
 from grpc_health.v1.health_pb2 import HealthCheckRequest, HealthCheckResponse
@@ -19,6 +21,7 @@ def test_the_handshake_needs_tls_and_a_client_certificate(guarded):
         assert status_of(plain, "GetClientStats", b"", token) == "UNAVAILABLE"
     assert status_of(guarded.channel(Tls(guarded.tls().ca)), "GetClientStats", b"", token) == "UNAVAILABLE"
     assert status_of(guarded.channel(), "GetClientStats", b"", token) == "OK"
+    assert all("event" in json.loads(line) for line in guarded.service.log)
 
 
 @pytest.mark.parametrize(

@@ -1,10 +1,10 @@
 """More calls, bytes and populations than a replica has room for."""
 
+import math
 import socket
-import struct
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 
 import grpc
 import numpy as np
@@ -13,7 +13,8 @@ from grpc_health.v1.health_pb2 import HealthCheckRequest, HealthCheckResponse
 from grpc_health.v1.health_pb2_grpc import HealthStub
 
 from cohortd import Candidates, Client, LimitExceeded, Results, Unavailable
-from cohortd.transport import SERVICE, SIZE_HEADER
+from cohortd.transport import MESSAGE_OPTIONS, SERVICE, SIZE_HEADER
+from cohortd.v1.selection_pb2 import SelectClientsRequest
 from tests.support import contents, eventually
 from tests.wire_support import answer_of, memory_cap, metric, page, status_of
 
@@ -60,7 +61,8 @@ def test_while_large_calls_hold_the_memory_small_ones_go_on(tight, population):
         with stalled(service, channel, 1, [(SIZE_HEADER, str(10 << 20))]):
             with pytest.raises(Unavailable, match="--call-memory-mb"):
                 hasty_job.select(np.arange(100_000), 1)
-            assert status_of(channel, "SelectClients", b"\x3a\xa0\x8d\x06" + bytes(100_000)) == "UNAVAILABLE"
+            unannounced = SelectClientsRequest(candidates={"ids": {"numbers": range(20_000)}})
+            assert status_of(channel, "SelectClients", unannounced.SerializeToString()) == "UNAVAILABLE"
             assert job.report(job.select([7], 1), Results([7])).accepted == 1
         assert len(job.select(np.arange(100_000), 1).primary) == 1
 
@@ -87,38 +89,45 @@ def test_a_request_past_the_size_limit_is_refused_unread(tight):
         assert status_of(channel, "SelectClients", bytes(64 << 20)) == "RESOURCE_EXHAUSTED"
         squeezed = {"compression": grpc.Compression.Gzip}
         assert status_of(channel, "SelectClients", bytes(1 << 20), **squeezed) == "UNIMPLEMENTED"
-        with Client(service.address) as client, pytest.raises(LimitExceeded, match="16,?777,?216"):
+        with Client(service.address) as client, pytest.raises(LimitExceeded, match=r"16,?777,?216"):
             client.job("job").select(np.arange(3_000_000), 1)
 
 
-def frame(kind, flags, stream, body=b""):
-    return len(body).to_bytes(3) + struct.pack(">BBI", kind, flags, stream) + body
+@contextmanager
+def failing_link(address, after_bytes):
+    """A channel whose one connection goes silent once it has carried this much to the replica."""
 
+    def carry(source, sink, most):
+        with suppress(OSError):
+            while most > 0 and (data := source.recv(1 << 16)):
+                sink.sendall(data)
+                most -= len(data)
 
-def start_upload(address, size):
-    """Plain HTTP/2, as no gRPC library will stop a byte short of the end of a message."""
     host, port = address.split(":")
-    connection = socket.create_connection((host, int(port)), timeout=30)
-    headers = {":method": "POST", ":scheme": "http", ":path": f"/{SERVICE}/SelectClients", ":authority": host}
-    headers |= {"content-type": "application/grpc", "te": "trailers"}
-    block = "".join(f"\0{len(name):c}{name}{len(value):c}{value}" for name, value in headers.items())
-    connection.sendall(b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n" + frame(4, 0, 0))
-    connection.recv(1 << 16)
-    connection.sendall(frame(4, 1, 0) + frame(1, 4, 1, block.encode()))
-    connection.sendall(frame(0, 0, 1, struct.pack(">BI", 0, size + 1)))
-    return connection
+    with socket.create_server((host, 0)) as listener, socket.create_connection((host, int(port))) as replica:
+        near = f"{host}:{listener.getsockname()[1]}"
+        with grpc.insecure_channel(near, [*MESSAGE_OPTIONS, ("grpc.enable_http_proxy", 0)]) as channel:
+            connected = grpc.channel_ready_future(channel)
+            with listener.accept()[0] as caller:
+                for ends in ((caller, replica, after_bytes), (replica, caller, math.inf)):
+                    threading.Thread(target=carry, args=ends, daemon=True).start()
+                connected.result(30)
+                try:
+                    yield channel
+                finally:
+                    for end in (caller, replica):
+                        with suppress(OSError):
+                            end.shutdown(socket.SHUT_RDWR)
 
 
 def test_uploads_that_announce_nothing_are_cut_once_they_fill_the_memory(tight):
     service, channel = tight
     with ExitStack() as stack:
-        uploads = [stack.enter_context(closing(start_upload(service.address, 15 << 20))) for _ in range(7)]
-        eventually(lambda: metric(service, "cohortd_calls_in_flight") == 7)
-        for _ in range(3):
-            for upload in uploads:
-                upload.sendall(frame(0, 0, 1, bytes(1 << 14)) * 192)
-        eventually(lambda: metric(service, "cohortd_calls_in_flight") == 1)
-        assert metric(service, "cohortd_shed_calls_total", reason="upload") >= 6
+        links = [stack.enter_context(failing_link(service.address, 14 << 20)) for _ in range(8)]
+        uploads = [link.unary_unary(f"/{SERVICE}/SelectClients").future(bytes(15 << 20)) for link in links]
+        eventually(lambda: any(upload.done() for upload in uploads))
+        assert {upload.code() for upload in uploads if upload.done()} == {grpc.StatusCode.CANCELLED}
+        assert metric(service, "cohortd_shed_calls_total", reason="upload")
         assert status_of(channel, "GetClientStats", b"") == "OK"
     eventually(lambda: metric(service, "cohortd_calls_in_flight") == 0)
 

@@ -22,7 +22,6 @@ from cohortd_server.selection import limits
 WATCH_SECONDS = 0.05
 _UPLOAD_SECONDS = 300
 _COPIES = 4  # gRPC alone makes three
-_BYTES_PER_CLIENT = 200
 
 # glibc keeps freed buffers in an arena for each thread, where they would pass for memory in use.
 _return_free_memory = getattr(ctypes.CDLL(None), "malloc_trim", lambda _: None)
@@ -84,9 +83,9 @@ class Admission:
         finally:
             del self._arriving[call]
 
-    def charge(self, call: grpc.ServicerContext, request_bytes: int, clients: int = 0) -> None:
+    def charge(self, call: grpc.ServicerContext, request_bytes: int, work_bytes: int = 0) -> None:
         """Replaces the call's charge. The last one in may overshoot, so that no large call is starved."""
-        size = _COPIES * request_bytes + _BYTES_PER_CLIENT * clients
+        size = _COPIES * request_bytes + work_bytes
         with self._lock:
             if (others := self._charged - self._calls[call]) < self._capacity.call_bytes:
                 self._calls[call], self._charged = size, others + size

@@ -17,6 +17,7 @@ from cohortd_server.selection.ids import Ids
 from cohortd_server.selection.reports import Reports
 from cohortd_server.selection.request import SelectRequest, check_range
 from cohortd_server.selection.strategies import registry
+from cohortd_server.selection.strategies.base import Strategy
 
 _MAX_FIELDS = 1_024
 _LARGE_FIELDS = {"candidates", "clients", "results", "ids"}
@@ -76,6 +77,13 @@ def _array(field: str, body: memoryview, dtype: str) -> Array:
     return np.frombuffer(body, dtype)
 
 
+def _text(field: str, data: bytes | memoryview) -> str:
+    try:
+        return str(data, "utf-8")
+    except UnicodeDecodeError as error:
+        raise InvalidRequest(f"{field} must be UTF-8: {error}") from None
+
+
 def names(field: str, data: memoryview) -> Names | memoryview:
     """From an encoded `Ids`."""
     number, whole, body = next(wire.scan(data), (0, data, None))
@@ -117,7 +125,7 @@ def _reports(data: memoryview, message: Any, known: Mapping[str, Column]) -> Rep
             ids = names(field, body)
         elif field == "attributes":
             attribute = dict(_packed_fields(body, clients_pb2.Attribute))
-            label = str(attribute.get("name", _EMPTY), "utf-8", "replace")
+            label = _text("an attribute's name", attribute.get("name", _EMPTY))
             if label in attributes:
                 raise InvalidRequest(f"the attribute {label!r} is given twice: give it once")
             attributes[label] = names(label, attribute.get("values", _EMPTY))
@@ -154,13 +162,14 @@ def page_size(asked: int, most: int = 1_000) -> int:
     return min(asked or 100, most)
 
 
-def _listed(field: str, ids: clients_pb2.Ids) -> Any:
+def _listed(field: str, ids: clients_pb2.Ids, most: int = limits.CANDIDATES) -> Any:
     """An array of numbers, or a list of texts."""
     packed = names(field, memoryview(ids.SerializeToString()))
+    size = len(packed) if isinstance(packed, np.ndarray) else bytes(packed).count(0)
+    limits.check(field, size, most, "send fewer")
     if isinstance(packed, np.ndarray):
         return packed
-    limits.check(field, bytes(packed).count(0), limits.CANDIDATES, "send fewer")
-    return str(packed, "utf-8", "replace").removesuffix("\0").split("\0")
+    return _text(field, packed).removesuffix("\0").split("\0")
 
 
 def _where(where: constraints_pb2.Where) -> Where:
@@ -171,10 +180,7 @@ def _where(where: constraints_pb2.Where) -> Where:
                 raise InvalidRequest(f"where has both {bound} and version_{bound}: give one")
             fields[bound] = fields.pop(f"version_{bound}")
     for field in {"one_of", "none_of"} & fields.keys():
-        limits.check(
-            f"bytes in where.{field}", fields[field].ByteSize(), limits.LABELS * limits.ID_BYTES, "list fewer"
-        )
-        fields[field] = list(map(str, _listed(f"where.{field}", fields[field])))
+        fields[field] = list(map(str, _listed(f"where.{field}", fields[field], limits.LABELS)))
     return Where(**{"attribute": ""} | fields)
 
 
@@ -197,16 +203,31 @@ _PLAIN_OPTIONS = {
 }
 
 
+def _strategy(head: selection_pb2.SelectClientsRequest) -> Strategy:
+    """The registry remembers what it is asked for, and searches for the nearest match of what it lacks."""
+    params = dict(head.params)
+    size = len(head.strategy) + sum(map(len, itertools.chain(params, params.values())))
+    limits.check("characters in strategy and params", size, limits.PARAMS_CHARACTERS, "shorten them")
+    return registry.create(head.strategy, params)
+
+
+def _filters(filters: constraints_pb2.Filters) -> Filters:
+    fields = given(filters)
+    if "networks" in fields:
+        limits.check("filters.networks", len(fields["networks"]), limits.CONDITIONS, "name each once")
+    return Filters(**fields)
+
+
 def select_request(request: Request) -> SelectRequest:
     head: selection_pb2.SelectClientsRequest = request.head
     fields = given(head)
     return SelectRequest(
         job=name("job", head.job),
         server=name("server", head.server),
-        strategy=registry.create(head.strategy, head.params),
+        strategy=_strategy(head),
         candidates=candidates(request),
         backups="auto" if head.auto_backups else fields.get("backup_count"),
-        filters=Filters(**given(head.filters)),
+        filters=_filters(head.filters),
         bandwidth=Bandwidth(**{"total_hz": 0.0} | given(head.bandwidth)) if "bandwidth" in fields else None,
         constraints=_constraints(head.constraints),
         explain=_listed("explain", head.explain) if "explain" in fields else (),

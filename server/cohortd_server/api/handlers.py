@@ -22,11 +22,13 @@ from cohortd_server.api.access.rules import Rule
 from cohortd_server.api.admission import Admission
 from cohortd_server.api.decoding import Request
 from cohortd_server.api.service import SelectionService
+from cohortd_server.api.survey import count_values
 from cohortd_server.engine.transaction import Call
+from cohortd_server.selection import limits
 
 SERVICE = selection_pb2.DESCRIPTOR.services_by_name["SelectionService"]
 
-_FREE_BYTES = 16 << 10  # renewals and most reports, which must get through however many large calls run
+_BYTES_PER_VALUE, _BYTES_PER_STATS = 200, 300  # the most that a call holds for each id, rounded up
 
 _log = structlog.get_logger()
 
@@ -54,6 +56,7 @@ def _handler(
     method: Any, answer: Callable[[Call, Request], Any], gate: Gate, admission: Admission
 ) -> Callable[[Iterator[bytes], grpc.ServicerContext], bytes]:
     name, message, rule = method.name, GetMessageClass(method.input_type), Rule(method)
+    weight = _BYTES_PER_STATS if name == "GetClientStats" else _BYTES_PER_VALUE
     succeeded, seconds = metrics.CALLS.labels(name, "OK"), metrics.CALL_SECONDS.labels(name)
 
     def handle(requests: Iterator[bytes], context: grpc.ServicerContext) -> bytes:
@@ -64,11 +67,11 @@ def _handler(
             admission.enter(context)
             data = admission.receive(context, requests)
             started = time.perf_counter()  # a slow upload is not the replica's time
+            if len(data) > limits.SMALL_BYTES:  # so renewals get through however many large calls run
+                admission.charge(context, len(data), weight * count_values(method.input_type, data))
             request = Request(message, data)
             population = decoding.name("population", getattr(request.head, "population", ""))
             rule.check_head(grant, request.head, population)
-            if len(data) > _FREE_BYTES:
-                admission.charge(context, len(data))
             response: bytes = answer(_call(population, request, context), request).SerializeToString()
         except Exception as error:
             refuse(name, error, context)

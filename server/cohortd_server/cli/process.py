@@ -1,6 +1,7 @@
 """The life of a serving process: logs, Redis, listeners and signals."""
 
 import gc
+import os
 import signal
 import sys
 import threading
@@ -23,6 +24,7 @@ _log = structlog.get_logger()
 
 def configure_logs(level: str) -> None:
     """One JSON object a line, on standard error."""
+    os.environ.setdefault("GRPC_VERBOSITY", "ERROR")  # else each failed handshake adds a plain line
     structlog.configure(
         processors=[
             structlog.processors.add_log_level,

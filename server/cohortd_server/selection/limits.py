@@ -7,6 +7,10 @@ from cohortd.errors import LimitExceeded
 CANDIDATES = 2_000_000
 ID_BYTES = 256
 NAME_BYTES = 256
+PARAMS_CHARACTERS = 16 << 10
+SMALL_BYTES = 128 << 10  # a request this small is not sized up, and no text in a larger one may be longer
+NAMES = 16_000_000  # ids and labels in one request
+LOOSE_BYTES = 4 << 20
 LABEL_CLASSES = 1_024
 LABEL_COUNTS = 1 << 27  # candidates times classes, which is all that one request could carry
 DIVERSITY_STEPS = 10**10
