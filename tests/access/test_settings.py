@@ -56,6 +56,12 @@ def test_the_sdk_sends_no_token_in_clear_beyond_loopback(address):
         assert bool(Replicas([address], 1, token, tls).headers(b"")) == bool(token)
 
 
+def test_serve_applies_the_rule(cohortd):
+    """The Redis URL is unusable, so nothing listens whether the rule holds or not."""
+    with pytest.raises(InvalidRequest, match="beyond loopback"):
+        cohortd("serve", "--listen=0.0.0.0:0", "--redis-url=nonsense://")
+
+
 def test_a_path_in_place_of_pem_is_refused():
     with pytest.raises(InvalidRequest, match="read_bytes"):
         Tls("ca.pem")

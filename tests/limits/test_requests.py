@@ -6,6 +6,7 @@ import pytest
 from cohortd import Candidates, Client, LimitExceeded, wire
 from cohortd.v1.selection_pb2 import SelectClientsRequest
 from cohortd_server.selection import limits
+from cohortd_server.simulation.direct import DirectClient
 from tests.support import contents
 from tests.wire_support import answer_of, memory_cap
 
@@ -56,7 +57,10 @@ PAST_A_LIMIT = {
     "a long population": (lambda: message(population="x" * 257), "bytes in population: 257"),
     "a long strategy": (lambda: message(strategy="x" * MIB), "characters in strategy"),
     "a long round id": (lambda: message(supersedes_round_id="x" * 16 * MIB), "bytes in supersedes_round_id"),
-    "a long parameter": (lambda: message(params={"a": "", "b": "0" * 20_000, "c": ""}), "characters in strategy and params"),
+    "a long parameter": (
+        lambda: message(params={"a": "", "b": "0" * 20_000, "c": ""}),
+        "characters in strategy and params",
+    ),
     "many parameters": (lambda: message(params={str(at): "" for at in range(2_000)}), "fewer parameters"),
     "count": (lambda: numbered(1) + message(count=limits.COHORT + 1), "count: 100,001"),
     "classes": (
@@ -78,6 +82,21 @@ def test_refused(usual, store, population, case):
         status, said = answer_of(channel, "SelectClients", request)
     assert (status, words in said) == ("RESOURCE_EXHAUSTED", True), said
     assert not contents(store, population)
+
+
+@pytest.mark.parametrize(
+    ("limit", "named"), [("OPEN_ROUNDS", ()), ("JOBS", ("name",)), ("SERVERS", ("server",))]
+)
+def test_a_population_holds_only_so_many(monkeypatch, limit, named):
+    def select(number):
+        names = {"name": "job"} | dict.fromkeys(named, str(number))
+        return client.job(**names, strategy="uniform").select([number], 1)
+
+    client = DirectClient()
+    monkeypatch.setattr(limits, limit, 3)
+    assert [select(number).primary for number in range(3)] == [[0], [1], [2]]
+    with pytest.raises(LimitExceeded, match=f"{limit.lower().replace('_', ' ')}: 4 is over the limit of 3"):
+        select(3)
 
 
 def test_a_request_at_the_limits_is_served(usual, population):

@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Mapping
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -22,21 +23,25 @@ from cohortd_server.selection.strategies.base import Strategy
 _MAX_FIELDS = 1_024
 _LARGE_FIELDS = {"candidates", "clients", "results", "ids"}
 _NOT_PAYLOAD = {"request_id", "supersedes_round_id"}
-_EMPTY = memoryview(b"")
+_EMPTY, _NO_IDS = memoryview(b""), np.empty(0, np.uint64)
+
+
+@cache
+def _large_field(message: Any) -> int | None:
+    return next((field.number for field in message.DESCRIPTOR.fields if field.name in _LARGE_FIELDS), None)
 
 
 class Request:
     """A request's `head`, parsed, and its one large field, still encoded."""
 
     def __init__(self, message: Any, data: bytes) -> None:
-        fields = message.DESCRIPTOR.fields_by_number
-        rest, bodies = [], []
-        for count, (number, whole, body) in enumerate(wire.scan(memoryview(data))):
-            limits.check("fields in a request", count, _MAX_FIELDS, "send fewer parameters")
-            if body is not None and number in fields and fields[number].name in _LARGE_FIELDS:
+        large, rest, bodies = _large_field(message), [], []
+        for number, whole, body in itertools.islice(wire.scan(memoryview(data)), _MAX_FIELDS + 1):
+            if number == large and body is not None:
                 bodies.append(body)
             else:
                 rest.append(whole)
+        limits.check("fields in a request", len(rest) + len(bodies), _MAX_FIELDS, "send fewer parameters")
         self.head = message.FromString(b"".join(rest))
         self.large = bodies[0] if len(bodies) == 1 else memoryview(b"".join(bodies))
 
@@ -115,11 +120,9 @@ def _matrix(field: str, data: memoryview) -> Array:
 
 
 def _reports(data: memoryview, message: Any, known: Mapping[str, Column]) -> Reports:
-    ids, columns, attributes = (
-        names("ids", _EMPTY),
-        dict[str, Names | memoryview](),
-        dict[str, Names | memoryview](),
-    )
+    ids: Names | memoryview = _NO_IDS
+    columns: dict[str, Names | memoryview] = {}
+    attributes: dict[str, Names | memoryview] = {}
     for field, body in _packed_fields(data, message):
         if field == "ids":
             ids = names(field, body)

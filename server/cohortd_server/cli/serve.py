@@ -87,11 +87,11 @@ def serve(
     from cohortd_server.api.admission import Capacity
     from cohortd_server.cli import process
 
-    process.configure_logs(log_level)
     access = AccessSettings(
         listen, tls_cert, tls_key, tls_client_ca, tokens_file, allow_unauthenticated, allow_plaintext_tokens
     )
     capacity = Capacity(
         max_calls, max_request_mb << 20, call_memory_mb << 20, max_mirrors, mirror_memory_mb << 20
     )
+    process.configure_logs(log_level)
     process.run_replica(access, capacity, metrics_listen, redis_url, data_dir, drain_seconds, learner)
