@@ -5,6 +5,7 @@ import numpy as np
 from pydantic import Field
 
 from cohortd.columns import Array
+from cohortd_server.selection import limits
 from cohortd_server.selection.pool import Pool
 from cohortd_server.selection.strategies.base import Choice, Strategy
 
@@ -30,6 +31,9 @@ class Diversity(Strategy):
         labelled = np.flatnonzero(np.einsum("nc->n", counts) > 0)
         # In random order, so that the first of equals is a random one.
         searched = pool.random(max(self.shortlist, 2 * wanted) if self.shortlist else len(pool), labelled)
+        steps = min(wanted, len(searched)) * len(searched) * counts.shape[1]
+        fix = "lower the count or shortlist"
+        limits.check("diversity's cohort x shortlist x classes", steps, limits.DIVERSITY_STEPS, fix)
         ranking = searched[self._greedy(counts[searched], min(wanted, len(searched)))]
         if len(ranking) < wanted:
             ranking = np.append(ranking, pool.random(wanted - len(ranking), pool.others(ranking)))
