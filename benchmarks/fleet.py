@@ -15,7 +15,7 @@ _SEEDING_COHORT = 50_000
 
 ID_KINDS: dict[str, Callable[[np.ndarray], Any]] = {
     "uint64": lambda numbers: numbers,
-    "string": lambda numbers: [f"phone-{number & 0xFFFFFFFF:08x}" for number in numbers.tolist()],
+    "string": lambda numbers: [f"phone-{number & 0xFFFFFFFF}" for number in numbers.tolist()],
     "uuid": lambda numbers: [str(uuid.UUID(int=number * (2**64 + 1))) for number in numbers.tolist()],
 }
 

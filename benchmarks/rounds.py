@@ -127,9 +127,8 @@ def constraints(bench: Bench) -> None:
     trials = {"none": fleet.rounds(job)}
     trials |= {name: fleet.rounds(job, constraints=Constraints(**case)) for name, case in cases.items()}
     sent = fleet.reports | {"attributes": {"site": attributes["site"]}}
-    trials["sites as above, sent as strings each round"] = fleet.rounds(
-        job, 100, sent, constraints=Constraints(groups=groups)
-    )
+    trials["none, but sites sent as strings each round"] = fleet.rounds(job, 100, sent)
+    trials["2 to 8 from each of those"] = fleet.rounds(job, 100, sent, constraints=Constraints(groups=groups))
     timings = side_by_side(trials, bench.seconds)
     rows = [
         [name, ms(t.median), f"{t.median / timings['none'].median - 1:+.0%}"] for name, t in timings.items()
