@@ -14,6 +14,7 @@ from cohortd_server.selection.learned.steps import STEP
 
 torch.set_num_threads(1)
 RL_CRP = learned_strategy("rl_crp")
+CONTEXT = np.zeros(network.CONTEXT, np.float32)
 
 
 def test_draws_and_their_log_probabilities_are_plackett_luce():
@@ -44,7 +45,7 @@ def test_sac_finds_the_best_cohort_its_value_and_the_target_entropy():
     agent, (steps, following) = Agent(RL_CRP), bandit()
     agent.learn(steps, following, 500)
     features = steps["pool"][:, :12].astype(np.float32)
-    logits = network.logits(agent.policy(), features.reshape(-1, 4), np.zeros(5, np.float32)).reshape(-1, 12)
+    logits = network.logits(agent.policy(), features.reshape(-1, network.FEATURES), CONTEXT).reshape(-1, 12)
     chosen = np.take_along_axis(features[..., 2], np.argsort(-logits)[:, :3], axis=1).mean()
     best = np.sort(features[..., 2])[:, -3:].mean()
     assert chosen > 0.97 * best
@@ -56,9 +57,7 @@ def test_sac_finds_the_best_cohort_its_value_and_the_target_entropy():
 
 def test_the_numpy_policy_is_the_torch_actor():
     agent, (steps, _) = Agent.starting(RL_CRP, pretrained=True), bandit(1)
-    served = network.logits(
-        RL_CRP.first_policy(True), steps["pool"][0, :12].astype(np.float32), np.zeros(5, np.float32)
-    )
+    served = network.logits(RL_CRP.first_policy(True), steps["pool"][0, :12].astype(np.float32), CONTEXT)
     np.testing.assert_allclose(agent._logits(_Batch.of(steps))[0, :12].detach(), served, atol=1e-3)
 
 

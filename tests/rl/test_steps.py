@@ -5,10 +5,12 @@ from collections import Counter
 
 import numpy as np
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from cohortd import Bandwidth, Candidates, Results
 from cohortd_server.selection.learned import network
-from cohortd_server.selection.learned.steps import STEP
+from cohortd_server.selection.learned.steps import STEP, _pace
 from cohortd_server.simulation.learning import LearningClient
 from cohortd_server.simulation.paper.runner import open_jobs, play, summarise
 from cohortd_server.simulation.paper.world import World
@@ -48,7 +50,7 @@ def test_a_step_has_one_size_and_does_not_depend_on_ids(clients):
         )
         steps.append(pupil.replay[0].tobytes())
     assert steps[0] == steps[1]
-    assert len(steps[0]) == STEP.itemsize < 400
+    assert len(steps[0]) == STEP.itemsize < 500
 
 
 def test_a_round_that_was_not_finished_teaches_nothing():
@@ -78,7 +80,7 @@ def test_ensac_does_not_see_risk():
     job, pupil = new_job("ensac")
     job.report(job.select(range(9), 9), Results(range(9), outcome="conflict"))
     job.report(cohort := job.select(range(9), 3), cohort.primary)
-    assert not pupil.replay[0]["pool"][:, 2:].any()
+    assert not pupil.replay[0]["pool"][:, 2:4].any()
 
 
 def test_from_random_weights_the_reward_rises():
@@ -88,3 +90,12 @@ def test_from_random_weights_the_reward_rises():
         jobs = open_jobs(LearningClient(train=train), world, "rl_crp", {"pretrained": False})
         rewards.append(summarise(world, list(itertools.islice(play(world, jobs), 150, 250))).reward)
     assert rewards[1] > rewards[0] + 10
+
+
+@settings(max_examples=40)
+@given(st.integers(0, 10**6), st.integers(1, 6))
+def test_the_pace_is_the_round_time_of_the_cheapest_cohort(seed, count):
+    latency, costs = np.random.default_rng(seed).random((2, 7))
+    cohorts = map(list, itertools.combinations(range(7), count))
+    best = min(cohorts, key=lambda cohort: latency[cohort].max() + costs[cohort].mean())
+    assert _pace(latency, costs, count) == latency[best].max()

@@ -63,10 +63,10 @@ def _exit_with_parent() -> None:
 def pretrain(
     strategy: Learned,
     out: Annotated[Path, typer.Option(dir_okay=False, help="The .npz file to write.")],
-    updates: Annotated[int, typer.Option(min=1)] = 10_000,
+    updates: Annotated[int, typer.Option(min=1)] = 8_000,
     seed: Annotated[int, typer.Option(min=0)] = 0,
 ) -> None:
-    """Train a strategy's starting weights in simulated worlds. It takes about three minutes."""
+    """Train a strategy's starting weights in simulated worlds. It takes about two minutes."""
     from rich.progress import Progress
 
     _start_torch()

@@ -18,7 +18,7 @@ DISCOUNT = 0.5
 _BATCH = 64
 _DRAWS = 8  # cohorts drawn for each state; each is judged against the mean of the others
 _TARGET_STEP = 0.02
-_FIRST_RATE, _LAST_RATE, _RATE_HALF_LIFE = 3e-3, 3e-5, 1_500
+_FIRST_RATE, _LAST_RATE, _RATE_HALF_LIFE = 3e-3, 3e-5, 1_200
 _TEMPERATURE_SPEEDUP = 10
 _CRITIC_OUTPUTS = 3
 _LARGEST_VALUE = 3 * LARGEST_REWARD / (1 - DISCOUNT)
@@ -181,5 +181,5 @@ class Agent:
         self._optimiser.step()
         with torch.no_grad():
             self.targets.lerp_(self.critics, _TARGET_STEP)
-            self.log_temperature.clamp_(-7, 2)
+            self.log_temperature.clamp_(-7, 5)
         self.updates += 1

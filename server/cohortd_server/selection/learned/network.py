@@ -7,7 +7,7 @@ import numpy as np
 
 from cohortd.columns import Array
 
-FEATURES, CONTEXT, HIDDEN = 4, 5, 32
+FEATURES, CONTEXT, HIDDEN = 5, 6, 32
 LOGIT_GAIN = 20.0
 """A sharp policy needs large logits, which small weights could reach only slowly."""
 

@@ -37,7 +37,8 @@ STEP = np.dtype(
     ]
 )
 
-_LATENCY, _STANDING, _RISK, _ROOT_RISK = range(FEATURES)
+_LATENCY, _STANDING, _RISK, _ROOT_RISK, _BEHIND_PACE = range(FEATURES)
+_PACE_SAMPLE = 64
 _SCALE = 3  # brings the spread of each feature near 1
 
 
@@ -48,6 +49,17 @@ class AgentName(NamedTuple):
     pretrained: bool
 
 
+def _pace(latency: Array, costs: Array, count: int) -> float:
+    """The round time that makes the best cohort, taking these costs at face value.
+
+    A round waits for its slowest client, so slow ones are best used together. A network that sees one client
+    at a time cannot tell when that is, so it is told. What to do about it is learned.
+    """
+    within = np.where(latency <= latency[:, None], costs, np.inf)
+    total = latency + np.partition(within, count - 1)[:, :count].mean(axis=1)
+    return float(latency[total.argmin()])
+
+
 @dataclass(frozen=True)
 class State:
     """Eq. 13, with participation added, and a summary of the pool in place of a fixed length."""
@@ -55,22 +67,27 @@ class State:
     features: Array
     context: Array
     time_unit: float
+    sample: Array
+    """Some of the pool's clients, in random order."""
 
     @classmethod
-    def of(cls, situation: Situation, risk: Array, count: int) -> "State":
-        columns = np.stack((situation.latency - 0.5, situation.standing, risk, np.sqrt(risk)))
+    def of(cls, pool: Pool, situation: Situation, risk: Array, count: int) -> "State":
+        sample, latency, share = pool.random(_PACE_SAMPLE), situation.latency, count / len(pool)
+        costs = FAULT_COST * risk[sample] + STANDING_COST * situation.standing[sample]
+        pace = _pace(latency[sample], costs, max(1, round(share * len(sample))))
+        columns = np.stack((latency - 0.5, situation.standing, risk, np.sqrt(risk), latency > pace))
         columns *= _SCALE
-        latency, standing = columns[_LATENCY], columns[_STANDING]
-        overdue = np.maximum(-standing, 0)
-        pooled = np.stack((latency, overdue, overdue * latency, columns[_ROOT_RISK]))
-        context = np.append(pooled.mean(axis=1, dtype=np.float64), _SCALE * count / len(risk))
-        return cls(columns.T, context.astype(np.float32), situation.time_unit)
+        some = columns[:, sample]
+        overdue = np.maximum(-some[_STANDING], 0)
+        pooled = np.stack((some[_LATENCY], overdue, some[_ROOT_RISK], some[_BEHIND_PACE])).mean(axis=1)
+        context = np.append(pooled, (_SCALE * share, _SCALE * (pace - 0.5)))
+        return cls(columns.T, context.astype(np.float32), situation.time_unit, sample)
 
     def trace(self, pool: Pool, pretrained: bool, primary: Array) -> bytes:
         """The step so far; `finished_steps` adds its reward."""
         if not 0 < len(primary) < len(pool):
             return b""
-        sample, places = pool.random(POOL_SAMPLE), np.arange(len(primary))
+        sample, places = self.sample[:POOL_SAMPLE], np.arange(len(primary))
         if len(places) > COHORT_SAMPLE:
             places = pool.rng().choice(places, COHORT_SAMPLE, replace=False)
         step = np.zeros((), STEP)

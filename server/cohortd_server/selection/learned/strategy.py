@@ -44,7 +44,7 @@ class LearnedStrategy(Strategy):
     def choose(self, pool: Pool, count: int, spare: int) -> Choice:
         situation = Situation.of(pool, self.fairness_weight)
         risk = pool.conflict_risk() if self.sees_risk else np.zeros(len(pool), np.float32)
-        state = State.of(situation, risk, count)
+        state = State.of(pool, situation, risk, count)
         policy = pool.context.request.policy
         logits = network.logits(
             self.first_policy(self.pretrained) if policy is None else policy, state.features, state.context
