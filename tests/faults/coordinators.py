@@ -35,11 +35,16 @@ class Coordinator(threading.Thread):
         self.rounds = self.answers = self.refusals = 0
         self._pace = pace
         self.working, self.idle, self.stopped = threading.Event(), threading.Event(), threading.Event()
-        self.reconnect = True
-        self._addresses = deque(addresses)
-        self._addresses.rotate(number)
+        self._addresses, self._orders = addresses, deque()
+        self.prefer(number)
         self._candidates, self._cohort, self.learns = Candidates(np.arange(clients)), cohort, 0.0
         self._random, self._open, self._clients = random.Random(f"{seed}/{number}"), deque(), []
+
+    def prefer(self, replica):
+        """From the next call on, try this replica first."""
+        order = deque(self._addresses)
+        order.rotate(-replica)
+        self._orders.append(order)
 
     def run(self):
         try:
@@ -67,11 +72,10 @@ class Coordinator(threading.Thread):
 
     def _call(self, method, *arguments, strategy=None, **options):
         """One call in twenty is sent again, to another replica, as if its answer had been lost."""
-        if self.reconnect:
-            self.reconnect = False
+        while self._orders:
             self._disconnect()
-            for order in (self._addresses, reversed(self._addresses)):
-                self._clients.append(Client(list(order), timeout=TIMEOUT_SECONDS))
+            order = list(self._orders.popleft())
+            self._clients = [Client(targets, timeout=TIMEOUT_SECONDS) for targets in (order, order[::-1])]
         request_id = uuid.uuid4().hex
 
         def send(client):

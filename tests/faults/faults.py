@@ -12,6 +12,8 @@ from cohortd_server.store.keys import Keys
 from tests.faults.coordinators import POPULATION
 from tests.support import eventually
 
+_CONTENDED_SHARE = 0.2  # of the rounds that lead up to a fault
+
 
 def kill_replica(rig):
     replica = rig.random.choice(rig.replicas)
@@ -162,12 +164,16 @@ def inflict(rig, faults, rounds):
     """Spread these faults over so many rounds, and audit the end. Yields each with its recovery time."""
     step = rounds / (len(faults) + 1)
     for number, fault in enumerate(faults, 1):
+        rig.gather()
+        rig.run_until((number - _CONTENDED_SHARE) * step)
+        rig.spread()
         rig.run_until(number * step)
         rig.slow_after(number * step + step)
         seconds = fault(rig)
         rig.redis.settle()
-        rig.spread()
+        rig.recovery()
         yield fault.__name__, seconds
+    rig.spread()
     rig.run_until(rounds)
     with rig.at_rest():
         rig.audit()

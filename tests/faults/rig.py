@@ -107,9 +107,15 @@ class Rig(ExitStack):
         for replica in self.replicas:  # gRPC shares its back-off among the channels of a process
             with Client(replica.address, timeout=PATIENCE_SECONDS) as client:
                 client.job(JOBS[0], population=POPULATION).stats([0])
-        for coordinator in self.coordinators:
-            coordinator.reconnect = True
+        for number, coordinator in enumerate(self.coordinators):
+            coordinator.prefer(number)
         self.recovery()
+
+    def gather(self):
+        """Send all calls to one replica: it decides without catching up, and the rest fall behind."""
+        replica = self.random.randrange(len(self.replicas))
+        for coordinator in self.coordinators:
+            coordinator.prefer(replica)
 
     def recovery(self):
         """Seconds until every coordinator is served. Its first answer may have been under way already."""

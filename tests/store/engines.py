@@ -1,5 +1,6 @@
 """The engine of one replica, in this process and with no upkeep, so that a test decides when it looks."""
 
+import io
 from contextlib import ExitStack, closing
 from types import SimpleNamespace
 
@@ -14,8 +15,10 @@ from cohortd_server.selection.ids import Ids
 from cohortd_server.selection.reports import Reports
 from cohortd_server.selection.request import SelectRequest
 from cohortd_server.selection.strategies import registry
-from cohortd_server.store import codec
+from cohortd_server.store import codec, export_file
 from cohortd_server.store.connection import Connection
+from cohortd_server.store.export import export_population
+from cohortd_server.store.restore import import_population
 
 
 class Site(ExitStack):
@@ -56,6 +59,14 @@ class Site(ExitStack):
     def play(self, rounds, ids=range(200), count=5, **options):
         for _ in range(rounds):
             self.report(self.select(ids, count, **options))
+
+    def exported(self):
+        file = io.BytesIO()
+        export_population(self.connection, self.population, file)
+        return file.getvalue()
+
+    def restore(self, data, replace=False):
+        import_population(self.connection, self.population, export_file.read(io.BytesIO(data))[1], replace)
 
     def state(self):
         """All that the mirror holds once it has caught up, in a form that compares."""

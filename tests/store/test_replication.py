@@ -147,6 +147,13 @@ class TestCluster:
         with pytest.raises(Unsupported, match=r"redis\+cluster://"):
             new_site(f"rediss://:{PASSWORD}@{cluster.servers[0].address}?{query(tls)}").connection.vet()
 
+    def test_an_export_is_imported_on_another_shard(self, cluster, new_site):
+        site, copy = (new_site(cluster.url, name) for name in ("a", "b"))
+        assert cluster.shard(site.mirror.keys.head) != cluster.shard(copy.mirror.keys.head)
+        patiently(site.select, range(10), 3, "once")
+        patiently(copy.restore, site.exported(), True)
+        assert copy.state() == site.state()
+
     def test_a_write_waits_for_the_replica_of_its_shard(self, cluster, new_site, population):
         site = new_site(cluster.url)
         patiently(site.select, range(10), 3, "before")

@@ -5,7 +5,7 @@ import sys
 import typer
 
 from cohortd.errors import CohortdError
-from cohortd_server.cli import credentials, demo, health, learn, serve, simulate
+from cohortd_server.cli import backup, credentials, demo, health, learn, serve, simulate
 from cohortd_server.cli.remote import erasure, inspection, rounds
 
 app = typer.Typer(
@@ -19,6 +19,8 @@ app.command()(learn.learn)
 app.command()(learn.pretrain)
 app.command()(demo.demo)
 app.command()(health.health)
+app.command(rich_help_panel="Back up")(backup.export)
+app.command("import", rich_help_panel="Back up")(backup.import_)
 app.add_typer(credentials.credentials_app, name="credentials")
 app.add_typer(credentials.token_app, name="token")
 app.add_typer(simulate.app, name="simulate")

@@ -95,13 +95,15 @@ def new_id_pages(directory: Directory, added: Ids) -> Iterator[tuple[int, bytes]
     """The pages that change when `added` follow the ids in `directory`."""
     first, held = divmod(directory.size - 1, IDS_PER_PAGE)
     kept = directory.ids(np.arange(directory.size - held, directory.size))
-    if kept.texts is None and added.texts is None:
-        keys = np.concatenate((kept.keys, added.keys))
-        pages = (b"n" + keys[at : at + IDS_PER_PAGE].tobytes() for at in range(0, len(keys), IDS_PER_PAGE))
-    else:
-        texts = list(map(str, kept.tolist() + added.tolist()))
-        pages = (_text_page(texts[at : at + IDS_PER_PAGE]) for at in range(0, len(texts), IDS_PER_PAGE))
-    return enumerate(pages, first)
+    return enumerate(id_pages(kept, added), first)
+
+
+def id_pages(*parts: Ids) -> Iterator[bytes]:
+    if all(ids.texts is None for ids in parts):
+        keys = np.concatenate([ids.keys for ids in parts])
+        return (b"n" + keys[at : at + IDS_PER_PAGE].tobytes() for at in range(0, len(keys), IDS_PER_PAGE))
+    texts = [str(client) for ids in parts for client in ids.tolist()]
+    return (_text_page(texts[at : at + IDS_PER_PAGE]) for at in range(0, len(texts), IDS_PER_PAGE))
 
 
 def renamed_id_page(directory: Directory, row: int, text: str) -> tuple[int, bytes]:

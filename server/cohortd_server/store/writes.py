@@ -10,6 +10,8 @@ from cohortd_server.store.keys import Keys
 
 RECEIPT_BYTES = 16 << 20
 ROUND_BYTES = 32 << 20
+ARCHIVE_OVERHEAD = 128
+"""What Redis is taken to spend on a receipt or a round, besides its bytes."""
 
 
 class Writes:
@@ -59,10 +61,10 @@ class Writes:
 
     def keep_receipt(self, request_key: bytes, receipt: bytes) -> None:
         order = self._position(self._names.receipt_order)
-        self._add("ARCHIVE", self._names.receipts, order, "receipt_bytes", RECEIPT_BYTES)
+        self._add("ARCHIVE", self._names.receipts, order, "receipt_bytes", RECEIPT_BYTES, ARCHIVE_OVERHEAD)
         self.values += (request_key, receipt)
 
     def keep_round(self, serial: int, record: bytes) -> None:
         order = self._position(self._names.round_order)
-        self._add("ARCHIVE", self._names.rounds, order, "round_bytes", ROUND_BYTES)
+        self._add("ARCHIVE", self._names.rounds, order, "round_bytes", ROUND_BYTES, ARCHIVE_OVERHEAD)
         self.values += (b"%d" % serial, record)

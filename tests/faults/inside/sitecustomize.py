@@ -9,6 +9,7 @@ import signal
 
 import redis
 
+from cohortd_server.selection.conflict import model
 from cohortd_server.selection.population import Population
 from cohortd_server.store import mirror
 from cohortd_server.store.connection import Connection
@@ -17,6 +18,7 @@ from cohortd_server.store.writes import Writes
 
 # Else only a large population with one busy replica would take the quick paths.
 mirror._PAGE_EARLY_CLIENTS, mirror._ALONE_AFTER_COMMITS = 0, 3
+model.REFIT_ROUNDS = 1_000  # else refits take most of a run's time
 
 armed = []
 signal.signal(signal.SIGUSR1, lambda *_: armed.append("die"))

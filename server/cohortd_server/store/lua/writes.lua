@@ -27,8 +27,8 @@ function commands.PAGES(key)
 end
 
 -- Keeps a hash within a budget of bytes by dropping its oldest fields, but never the newest.
-function commands.ARCHIVE(hash, order_position, counter, budget)
-  local order, overhead, field, record = KEYS[order_position], 128, value(), value()
+function commands.ARCHIVE(hash, order_position, counter, budget, overhead)
+  local order, field, record = KEYS[order_position], value(), value()
   local before = redis.call('HSTRLEN', hash, field)
   if redis.call('HSET', hash, field, record) == 1 then
     redis.call('RPUSH', order, field)
