@@ -9,7 +9,7 @@ from cohortd.columns import Array
 from cohortd_server.selection.strategies.adaptive.shortlist import Shortlist
 
 _MOST_CLASSES = 64  # more are folded together, which bounds both the work and the stored debt
-_STRENGTH = 5.0
+_STRENGTH = 8.0
 _TEAM = 16  # a larger cohort is filled as teams of this size, side by side
 _CARRY = 0.9  # of the debt, for each client chosen
 
@@ -42,11 +42,6 @@ class Mix:
         shares[~known] = target
         half = np.flatnonzero(shortlist.typical)[np.count_nonzero(shortlist.typical) // 2] + 1
         return cls(shares, target, np.einsum("n,nc->c", weights[:half], shares[:half]) / weights[:half].sum())
-
-    def variety(self) -> Array:
-        """The log of each client's effective number of classes. One with more drifts less as it trains."""
-        variety: Array = -np.log(np.einsum("nc,nc->n", self.shares, self.shares))
-        return variety
 
     def depends_on_speed(self) -> bool:
         """Whether a tenth of the data is of classes that the faster half lacks, or nearly."""

@@ -8,18 +8,20 @@ import numpy as np
 from cohortd.columns import Array
 from cohortd_server.selection.pool import Pool, fill_with_median
 
-WEAR = 16.0  # turns after which a client's data is worth 1/e of fresh data
+WEAR = 20.0  # turns after which a client's data is worth 1/e of fresh data
 _MOST_LAG = 8.0  # turns behind the mean that still count, so that a newcomer does not own an old job
 _DEBUT = 1.0  # the bonus for a first result, phased in as clients near the end of their patience
 _UNTIMED_QUANTILE = 0.85  # a round of untimed clients takes about as long as the slower of the timed ones
 _BEYOND_FLOOR = 1.15  # a client that was cut short needs at least this much longer
-_DISCOVERY = 0.7
+_DISCOVERY = 0.5  # the bonus for finding out how fast a client is
+_FIRST_DISCOVERY = 2.7  # and in a server's first rounds, when the finding has longest to pay off
+_FIRST_ROUNDS = 10
 _OUTLIER = 0.9  # in log relative loss: beyond this, bad labels or a lie are as likely as much to learn
 _SIZE = 400
 
 # Exponents: of a client's worth when the cap is chosen, and of its priority under the cap.
-_WORTH = {"wear": 1.0, "rest": 0.06, "size": 0.4, "loss": 0.0, "variety": 0.0}
-_PRIORITY = {"wear": 2.0, "rest": 0.6, "size": 1.0, "loss": 0.5, "variety": 0.0}
+_WORTH = {"wear": 1.0, "rest": 0.06, "size": 0.5, "loss": 0.0}
+_PRIORITY = {"wear": 2.5, "rest": 0.6, "size": 1.6, "loss": 0.5}
 _FINISHING = 1.5
 
 
@@ -40,7 +42,7 @@ def estimate_seconds(pool: Pool) -> tuple[Array, Array]:
 
 @dataclass
 class Shortlist:
-    """Fastest first, with ties broken by `Pool.top`, so that no sum over it depends on the request's order."""
+    """Fastest first, with ties broken by `Pool.top`, so no sum over it depends on the request's order."""
 
     pool: Pool
     indexes: Array
@@ -92,7 +94,8 @@ class Shortlist:
             (pool.history("completed") == 0) * _DEBUT * min(max(2 * pool.job_round / patience - 1.4, 0), 1)
         )
         if untimed.any():
-            shared += _DISCOVERY * (untimed & (pool.history("duration_floor") < 0.7 * seconds))
+            discovery = _FIRST_DISCOVERY if pool.server_round <= _FIRST_ROUNDS else _DISCOVERY
+            shared += discovery * (untimed & (pool.history("duration_floor") < 0.7 * seconds))
         worth, priority = (
             sum((exponents[name] * values for name, values in logs.items()), shared)
             for exponents in (_WORTH, _PRIORITY)
@@ -104,9 +107,10 @@ class Shortlist:
     def __len__(self) -> int:
         return len(self.indexes)
 
-    def favour(self, variety: Array) -> None:
-        self.worth *= np.exp(_WORTH["variety"] * variety)
-        self.priority += _PRIORITY["variety"] * variety
+    def quantile(self, share: float) -> float:
+        """Of the whole pool's durations."""
+        sample = self.seconds[self.typical]
+        return float(sample[int(share * len(sample))])
 
     def within(self, seconds: Array) -> Array:
         """How many clients take no longer than this."""

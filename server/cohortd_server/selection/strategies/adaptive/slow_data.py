@@ -4,30 +4,31 @@ After rounds of fast clients, such data shows as a jump in loss beyond some dura
 look for it. Once it is found, "faster" and "slower" are balanced in every cohort as if they were two classes.
 """
 
-from typing import Any
-
 import numpy as np
 
 from cohortd.columns import Array
 from cohortd_server.selection.pool import Pool
 from cohortd_server.selection.strategies.adaptive.shortlist import Shortlist
 
+_FIRST_PROBE = 20
+_PROBES = {_FIRST_PROBE * 8**step for step in range(8)}
+# Spaced out, because a probe teaches the model the very data that it looks for.
+_FOLLOW_UPS = {probe + later for probe in _PROBES for later in (5, 10, 15, 20)}
 _PROBE_CLIENTS = 12
-_FIRST_PROBE = 12
-_PROBES = {_FIRST_PROBE * 4**step for step in range(12)}
 _PROBED_QUANTILES = 0.4, 0.9
-_BLIND_QUANTILE = 0.65
+_LOWEST_SPLIT = 0.25
+_BLIND_SPLIT = 0.65
 _WITNESSES = 256
 _LEAST_WITNESSES = 3
 _LEAST_JUMP = 0.5  # in log loss
-_LEAST_EVIDENCE = (
-    5.0  # standard errors: the test is repeated every round, and a false alarm costs all the speed
-)
+
+# In standard errors. The test is repeated every round, and a false alarm costs most of the speed.
+CONVINCING = 4.5
+_SUSPICIOUS = 2.0
 
 
-def find_split(pool: Pool, seconds: Array) -> dict[str, Any]:
-    """The memory of the best split so far: its duration, and the evidence for it. Empty if there is none."""
-    known = {name: pool.memory[name] for name in ("split", "evidence") if name in pool.memory}
+def find_split(pool: Pool, seconds: Array, shortlist: Shortlist) -> tuple[float, float]:
+    """The evidence for a jump in loss, and the duration at which it most likely lies."""
     # A model knows its regulars, so only the losses of clients with a result or two compare fairly.
     fresh = np.flatnonzero(pool.history("completed") - np.uint32(1) < 2)
     if len(fresh) > 2 * _WITNESSES:
@@ -37,23 +38,24 @@ def find_split(pool: Pool, seconds: Array) -> dict[str, Any]:
     fresh, loss = fresh[~np.isnan(loss)], loss[~np.isnan(loss)]
     total = len(loss)
     if total < 4 * _LEAST_WITNESSES:
-        return known
+        return 0.0, 0.0
+    # A two-sample t statistic for every division into faster and slower.
     loss -= loss.sum() / total
     faster = np.arange(_LEAST_WITNESSES, total - _LEAST_WITNESSES + 1)
+    splits = seconds[fresh[faster]]
     weight = faster * (total - faster) / total
     jump = -np.cumsum(loss)[faster - 1] / weight
     explained = jump**2 * weight
     variance = np.maximum(((loss**2).sum() - explained) / (total - 2), 0.01)
-    evidence = np.sqrt(explained / variance) * (jump > _LEAST_JUMP)
-    at = evidence.argmax()
-    if evidence[at] <= known.get("evidence", _LEAST_EVIDENCE):
-        return known
-    return {"split": float(seconds[fresh[faster[at]]]), "evidence": float(evidence[at])}
+    possible = (jump > _LEAST_JUMP) & (splits > shortlist.quantile(_LOWEST_SPLIT))
+    evidence = np.sqrt(explained / variance) * possible
+    return float(evidence.max()), float(splits[evidence.argmax()])
 
 
-def probe_is_due(pool: Pool, count: int) -> bool:
+def probe_is_due(pool: Pool, count: int, evidence: float) -> bool:
     """Small cohorts probe later, and for as many rounds as it takes to hear from a dozen clients."""
-    return len(pool) > 4 * count and pool.server_round // max(_PROBE_CLIENTS // count, 1) in _PROBES
+    step = pool.server_round // max(_PROBE_CLIENTS // count, 1)
+    return len(pool) > 4 * count and (step in _PROBES or (step in _FOLLOW_UPS and evidence > _SUSPICIOUS))
 
 
 def probe(shortlist: Shortlist, free: Array, places: int) -> Array:
@@ -71,8 +73,7 @@ def speed_classes(shortlist: Shortlist, split: float | None) -> Array | None:
     """Stand-ins for label counts. With no losses to test, the slow clients get the benefit of the doubt."""
     job = shortlist.pool.context.job
     if split is None and not job.typical_loss and job.rounds >= _FIRST_PROBE:
-        sample = shortlist.seconds[shortlist.typical]
-        split = float(sample[int(_BLIND_QUANTILE * len(sample))])
+        split = shortlist.quantile(_BLIND_SPLIT)
     if split is None:
         return None
     slower = shortlist.seconds >= split

@@ -31,7 +31,7 @@ class Adaptive(Strategy):
     def choose(self, pool: Pool, count: int, spare: int) -> Choice:
         quorum = min(pool.context.request.quorum or count, count)
         seconds, untimed = estimate_seconds(pool)
-        memory = _pace(pool)
+        memory = pool.memory | _pace(pool)
         patience = math.ceil(PATIENCE * len(pool) / count * memory["stride"])
         overdue = _overdue(pool, seconds, patience, math.ceil(count / 2))
         shortlist = Shortlist.of(pool, seconds, untimed, count + spare, overdue, patience)
@@ -39,12 +39,13 @@ class Adaptive(Strategy):
         overdue = np.flatnonzero(~free)
 
         mix = balance.Mix.of(shortlist, shortlist.pool.reported("label_counts"))
-        if mix:
-            shortlist.favour(mix.variety())
-        else:
-            memory |= slow_data.find_split(pool, seconds)
+        evidence = 0.0
+        if not mix:
+            evidence, split = slow_data.find_split(pool, seconds, shortlist)
+            if evidence > memory.get("evidence", slow_data.CONVINCING):
+                memory |= {"evidence": evidence, "split": split}
             mix = balance.Mix.of(shortlist, slow_data.speed_classes(shortlist, memory.get("split")))
-        if not mix and len(overdue) < count and slow_data.probe_is_due(pool, count):
+        if not mix and len(overdue) < count and slow_data.probe_is_due(pool, count, evidence):
             probed = slow_data.probe(shortlist, free, count - len(overdue))
             return Choice(shortlist.indexes[np.append(overdue, probed)], memory=memory)
 
@@ -57,9 +58,7 @@ class Adaptive(Strategy):
         # Those slowest would be the very clients that hold what the fast ones lack, so invite none faster.
         core = needed if mix and mix.depends_on_speed() else places
         if mix and core:
-            picks, memory["debt"] = balance.fill(
-                shortlist, mix, under, among, core, pool.memory.get("debt", b"")
-            )
+            picks, memory["debt"] = balance.fill(shortlist, mix, under, among, core, memory.get("debt", b""))
         else:
             picks = among[best(shortlist.priority[among], core)]
         free[picks] = False
