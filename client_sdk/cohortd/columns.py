@@ -143,6 +143,8 @@ def pack_names(field: str, values: Sequence[Any] | Array, *, labels: bool = Fals
 
 
 def pack_labels(field: str, values: Sequence[Any] | Array) -> Names:
+    if isinstance(values, np.ndarray) and values.dtype == np.float32:
+        values = values.astype(str).astype(float)  # 3.7 stays 3.7, where widening gives 3.70000005
     return pack_names(field, values, labels=True)
 
 

@@ -51,10 +51,14 @@ def draw(
     constraints: Constraints,
     outage: Unavailable | None,
 ) -> Cohort:
+    if (count or 0) < 1 and not 0 < (fraction or 0) <= 1:
+        raise InvalidRequest("give a count of 1 or more, or a fraction above 0 and at most 1")
+    texts = list(map(str, sent.ids))
+    if len(set(texts)) < len(texts):
+        raise InvalidRequest("ids has a duplicate: list each client once")
     blocked = set(map(str, as_sequence("blocked", constraints.blocked)))
     failures = {"unavailable": np.equal(sent.columns.get("available", np.zeros(len(sent))), Flag.NO)}
-    if blocked:
-        failures["blocked"] = np.array([str(client) in blocked for client in sent.ids], bool)
+    failures["blocked"] = np.array([text in blocked for text in texts], bool)
     for reason, name, fails, threshold in filters.tests():
         failures[reason] = fails(np.asarray(sent.columns[name]), threshold)
     eligible, excluded = np.ones(len(sent), bool), {}

@@ -39,11 +39,11 @@ class _Columns:
             if "id" not in row:
                 raise InvalidRequest(f"record {at} has the keys {list(row)}: add 'id'")
         names = {name for row in rows for name in row} - {"id"}
-        blanks = {"outcome": "completed", "attributes": {}}
+        blanks = {"outcome": "completed"}
         columns: dict[str, Any] = {
             name: [row.get(name, blanks.get(name)) for row in rows] for name in sorted(names)
         }
-        if own := columns.get("attributes"):
+        if own := [row or {} for row in columns.get("attributes", ())]:
             columns["attributes"] = {
                 name: [row.get(name) for row in own] for name in sorted(set().union(*own))
             }

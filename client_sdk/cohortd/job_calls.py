@@ -25,12 +25,6 @@ def _round_id(cohort: Cohort | str) -> str:
     return cohort.round_id if isinstance(cohort, Cohort) else cohort
 
 
-def _check_types(**options: tuple[object, type]) -> None:
-    for name, (value, kind) in options.items():
-        if value is not None and not isinstance(value, kind):
-            raise InvalidRequest(f"{name} is {value!r:.200}: give a cohortd.{kind.__name__}")
-
-
 def _nothing(_: object) -> None:
     return None
 
@@ -88,11 +82,9 @@ class JobCalls:
             raise InvalidRequest(f"{' and '.join(given)}: give only one")
         sent, previous = as_candidates(candidates), "" if overlap or concurrency else self._recent_rounds[-1]
         filters, constraints = filters or self.filters, constraints or self.constraints
-        _check_types(
-            filters=(filters, Filters),
-            constraints=(constraints, Constraints),
-            bandwidth=(bandwidth, Bandwidth),
-        )
+        messages.check_type("filters", filters, Filters)
+        messages.check_type("constraints", constraints, Constraints)
+        messages.check_type("bandwidth", bandwidth, Bandwidth)
         if isinstance(backups, str) and backups != "auto":
             raise InvalidRequest(f"backups is {backups!r}: give a number or 'auto'")
 
@@ -180,13 +172,16 @@ class JobCalls:
             cohort, self._on_round("CancelRound", cohort, _nothing, request_id=request_id), _nothing
         )
 
-    def _renew(self, cohort: Cohort | str, *, request_id: str | None = None) -> Call[None]:
+    def _renew(
+        self, cohort: Cohort | str, *, request_id: str | None = None
+    ) -> Call[None] | WithFallback[None]:
         """Restart a round's lease by hand. Raises `RoundClosed` if the round has ended."""
-        return self._on_round("RenewRound", cohort, _nothing, request_id=request_id)
+        renewal = self._on_round("RenewRound", cohort, _nothing, request_id=request_id)
+        return self._or_else(cohort, renewal, _nothing)
 
     def _promote(
         self, cohort: Cohort | str, count: int = 1, *, request_id: str | None = None
-    ) -> Call[list[ClientId]]:
+    ) -> Call[list[ClientId]] | WithFallback[list[ClientId]]:
         """Make the next `count` unused backups primaries, and return them; fewer if they have run out."""
 
         def finish(answer: Any) -> list[ClientId]:
@@ -196,7 +191,8 @@ class JobCalls:
                 else list(answer.ids)
             )
 
-        return self._on_round("PromoteBackups", cohort, finish, count=count, request_id=request_id)
+        promotion = self._on_round("PromoteBackups", cohort, finish, count=count, request_id=request_id)
+        return self._or_else(cohort, promotion, lambda _: [])
 
     def _round(self, cohort: Cohort | str) -> Call[RoundInfo]:
         """Where a round stands: its quorum, and what became of each member."""
@@ -204,6 +200,8 @@ class JobCalls:
 
     def _explain(self, client: ClientId, cohort: Cohort | str = "") -> Call[Explanation]:
         """Why a client was or was not picked in a round; by default the job's latest."""
+        if isinstance(cohort, Cohort) and not cohort.round_id:
+            raise InvalidRequest("this cohort started no round: name the client in its select, with explain=")
         fields = {"id": messages.id_text(client), "job": self.name}
         return self._on_round(
             "ExplainClient", cohort, lambda answer: read(Explanation, answer.explanation), **fields

@@ -4,14 +4,14 @@ import dataclasses
 import math
 import secrets
 import typing
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Iterator, Set
 from functools import cache
 from typing import Any, TypeVar
 
 from cohortd import wire
 from cohortd.answers import ClientStats, Cohort, Explanation, Receipt
 from cohortd.columns import ClientId, as_sequence, label_text, pack_labels, pack_names
-from cohortd.constraints import Constraints, Filters, Where
+from cohortd.constraints import Constraints, Filters, Groups, Where
 from cohortd.errors import InvalidRequest
 from cohortd.inputs import Candidates, Results
 from cohortd.transport import Call
@@ -65,13 +65,29 @@ def id_text(client: ClientId) -> str:
     return str(client)
 
 
+def check_type(field: str, value: object, kind: type) -> None:
+    if value is not None and not isinstance(value, kind):
+        raise InvalidRequest(f"{field} is {value!r:.200}: give a cohortd.{kind.__name__}")
+
+
 def filters_fields(filters: Filters) -> dict[str, Any]:
     return vars(filters) | {"networks": list(map(int, filters.allowed_networks()))}
 
 
+def _ordered(values: Any) -> Any:
+    """A set's order differs between processes, and a repeat after a restart must send the same payload."""
+    return sorted(values, key=str) if isinstance(values, Set) else values
+
+
 def constraints_fields(constraints: Constraints) -> dict[str, Any]:
+    for name, value in vars(constraints).items():
+        if isinstance(value, Iterator):
+            raise InvalidRequest(
+                f"constraints.{name} is an iterator, which only one round could read: give a list"
+            )
+    check_type("constraints.groups", constraints.groups, Groups)
     fields = vars(constraints) | {
-        name: ids(f"constraints.{name}", getattr(constraints, name))
+        name: ids(f"constraints.{name}", _ordered(getattr(constraints, name)))
         for name in ("required", "preferred", "blocked")
     }
     conditions = [constraints.where] if isinstance(constraints.where, Where) else constraints.where
@@ -85,11 +101,12 @@ def constraints_fields(constraints: Constraints) -> dict[str, Any]:
 
 
 def _where_fields(where: Where) -> dict[str, Any]:
+    check_type("a condition in constraints.where", where, Where)
     fields: dict[str, Any] = {"attribute": where.attribute}
     for name in ("one_of", "none_of"):
         if (values := getattr(where, name)) is not None:
             single = isinstance(values, str) or not isinstance(values, Collection)
-            fields[name] = ids(f"where.{name}", [values] if single else values, pack_labels)
+            fields[name] = ids(f"where.{name}", [values] if single else _ordered(values), pack_labels)
     for name in ("at_least", "at_most"):
         bound = getattr(where, name)
         fields[f"version_{name}" if isinstance(bound, str) else name] = bound
@@ -117,6 +134,9 @@ def read(kind: Callable[..., T], message: Any) -> T:
 
 
 def read_cohort(response: selection_pb2.SelectClientsResponse, sent: Candidates) -> Cohort:
+    def beside_primary(values: list[float]) -> list[float] | None:
+        return values if len(values) == len(response.primary.positions) else None
+
     return Cohort(
         round_id=response.round_id,
         round_number=response.round_number,
@@ -124,10 +144,10 @@ def read_cohort(response: selection_pb2.SelectClientsResponse, sent: Candidates)
         backup=sent.ids_at(response.backup.positions[:]),
         shortfall=response.shortfall,
         excluded=dict(response.excluded),
-        inclusion_probability=response.inclusion_probability[:] or None,
-        weights=response.weights[:] or None,
+        inclusion_probability=beside_primary(response.inclusion_probability[:]),
+        weights=beside_primary(response.weights[:]),
         conflict_risk=response.conflict_risk[:],
-        bandwidth=response.bandwidth_hz[:] or None,
+        bandwidth=beside_primary(response.bandwidth_hz[:]),
         unfunded=sent.ids_at(response.unfunded.positions[:]),
         explanations=[read(Explanation, explanation) for explanation in response.explanations],
         warnings=response.warnings[:],

@@ -60,6 +60,15 @@ def test_registering_and_cancelling(run):
     assert run("rounds", "--json")[0]["state"] == "cancelled"
 
 
+def test_a_top_up_on_a_condition_gives_staleness(run):
+    fleet = '{"id": "a", "rooted": false}\n{"id": "b", "rooted": true}'
+    options = ["--concurrency", "2", "--where", "rooted==false", "--model-version", "3", "--json"]
+    cohort = run("select", "-", *options, stdin=fleet)
+    assert cohort["primary"] == ["a"]
+    receipt = run("report", cohort["round_id"], "-", "--model-version", "5", "--json", stdin="id\na")
+    assert receipt["staleness"] == 2
+
+
 def test_status_and_strategies(run):
     assert run("status", "--json")["default_strategy"] in run("strategies")
     assert "epsilon" in run("strategies", "ucb")

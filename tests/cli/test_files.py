@@ -45,6 +45,7 @@ def test_files_as_people_save_them(data):
         ("id,loss\na,0,5", "line 2: 3 cells under 2 headings"),
         ("id,loss\n1.23457E+18,1", "spreadsheet has rounded"),
         ("id,loss\na,1\nTotal,1", "row of totals"),
+        pytest.param("x" * 200_000, "no header", id="one long line"),
         ("id,loss,Loss\na,1,2", "two columns"),
         ("id,battery\na,1", "looks like 'battery_level'"),
         ("id,charging\na,maybe", "true or false"),
@@ -56,6 +57,14 @@ def test_files_as_people_save_them(data):
 def test_an_ambiguous_file_gets_a_message_that_names_the_cause(text, message):
     with pytest.raises(InvalidRequest, match=message):
         read_candidates(text.encode(errors="surrogateescape"))
+
+
+def test_attributes_take_decimal_commas_and_unknowns():
+    read = read_candidates(b"id;site;ram\na;NA;3,5\nb;n/a;#N/A")
+    expected = Candidates(["a", "b"], attributes={"ram": ["3.5", None], "site": ["NA", None]})
+    assert list(read.attributes.items()) == list(expected.attributes.items())  # in one order in every process
+    with pytest.raises(InvalidRequest, match="--decimal is 'comma'"):
+        read_candidates(b"id\na", decimal="comma")
 
 
 def test_label_counts_and_results():

@@ -130,6 +130,7 @@ def test_a_group_that_cannot_reach_its_minimum_is_named(new_job):
         (Where("app", none_of=["5.9", "beta"]), "ACDF"),
         (Where("rooted", one_of=[False]), "ABC"),
         (Where("app", one_of=[]), ""),
+        (Where("gpu", at_least=0.7, at_most=3.7), "AB"),
     ],
 )
 def test_conditions_on_attributes(new_job, registered, where, expected):
@@ -137,6 +138,7 @@ def test_conditions_on_attributes(new_job, registered, where, expected):
         "app": ["5.2", "5.9", "5.10.0-rc1", None, "beta", 5],
         "ram": [3.25, 3.5, 4.0, 12, None, "lots"],
         "rooted": [False, False, False, True, True, None],
+        "gpu": np.float32([0.7, 3.7, 0.6, 3.8, np.nan, 9]),
     }
     job, candidates = new_job(), Candidates(LETTERS, attributes=attributes)
     if registered:
@@ -154,6 +156,29 @@ def test_an_unknown_attribute_is_refused(new_job):
             1,
             constraints=Constraints(groups=Groups("sight", at_most=1)),
         )
+
+
+@pytest.mark.parametrize(
+    "slip",
+    [{"blocked": map(str, "A")}, {"groups": "site"}, {"where": {"site": "x"}}],
+    ids=["once", "text", "dict"],
+)
+def test_a_constraint_of_the_wrong_type_is_refused(new_job, slip):
+    with pytest.raises(InvalidRequest, match=f"constraints.{next(iter(slip))}"):
+        new_job(constraints=Constraints(**slip)).select(LETTERS, 1)
+
+
+def test_a_repeat_does_not_depend_on_the_order_of_a_set(new_job):
+    candidates = Candidates.from_records([{"id": 1, "attributes": {"a": 0}}, {"id": 2, "attributes": None}])
+    orders = {0, 8}, {8, 0}
+    assert list(orders[0]) != list(orders[1])
+    first, again = (
+        new_job(constraints=Constraints(blocked=order, where=[Where("a", one_of=order)])).select(
+            candidates, 2, request_id="once"
+        )
+        for order in orders
+    )
+    assert (first, first.primary) == (again, [1])
 
 
 def test_gaps_and_caps(new_job):

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from cohortd import Candidates, Constraints, Filters, InvalidRequest, NotFound, Where
+from cohortd import Candidates, Constraints, Filters, Groups, InvalidRequest, NotFound, Where
 
 
 def test_why_is_site_7_never_picked(new_job, other_client):
@@ -46,6 +46,28 @@ def test_a_large_round_explains_the_clients_it_is_asked_about(new_job):
         "primary",
         "not_recorded",
     ]
+
+
+def test_a_client_that_ranked_high_enough_is_told_what_kept_it_out(new_job):
+    job = new_job("device_speed")
+    candidates = Candidates(list("abcd"), latency_seconds=[1, 2, 3, 4], region=list("xxyy"))
+    job.select(
+        candidates, 2, constraints=Constraints(groups=Groups("region", at_most=2, at_most_in={"x": 1}))
+    )
+    found = job.explain("b")
+    assert (found.rule, found.value, found.rank) == ("group_full", "x", 2)
+    assert found.threshold == "at most 1 with that region"
+    assert [job.explain(client).verdict for client in "acd"] == ["primary", "primary", "not_chosen"]
+    job.select(candidates, 2, constraints=Constraints(required=["d"]))
+    assert ["gave its place" in job.explain(client).summary for client in "bc"] == [True, False]
+    with pytest.raises(InvalidRequest, match="explain="):
+        job.explain("b", job.select(candidates, 4, dry_run=True))
+
+
+def test_a_large_round_counts_the_eligible_before_groups_fill(new_job):
+    job, constraints = new_job(), Constraints(blocked=[0], groups=Groups("region", at_most=1))
+    cohort = job.select(Candidates(range(600), region="x"), 2, constraints=constraints)
+    assert job.explain(cohort.primary[0]).eligible == 599
 
 
 def pages(fetch, **options):

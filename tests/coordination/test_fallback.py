@@ -26,6 +26,10 @@ def test_an_outage_gives_a_flagged_local_cohort(nowhere):
         assert cohort.excluded == {"unavailable": 1, "blocked": 1, "low_battery": 1}
         assert job.report(cohort, cohort.primary).fallback
         assert job.report("1-abc", [1]).fallback
+        assert (job.promote(cohort), job.renew(cohort)) == ([], None)
+        for ids, count in (([1, 2], None), ([1, 2], 0), ([1, "1"], 2)):
+            with pytest.raises(InvalidRequest):
+                client.job("job", fallback=True).select(ids, count)
 
 
 def test_asyncio_falls_back_too(nowhere):

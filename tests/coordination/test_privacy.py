@@ -28,7 +28,8 @@ def test_poisson_rate_is_exact(rate):
 
 
 def test_poisson_may_take_nobody_or_everybody(new_job):
-    assert new_job("poisson", params={"rate": 1e-15}).select(range(5)).primary == []
+    nobody = new_job("poisson", params={"rate": 1e-15}).select(range(5))
+    assert nobody.primary == nobody.weights == nobody.inclusion_probability == []
     assert new_job("poisson", params={"rate": 1}).select(range(5)).primary == list(range(5))
 
 

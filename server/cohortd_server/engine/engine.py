@@ -152,8 +152,10 @@ class Engine:
             return True, Changes(deleted_job=job, erased_rounds=ended)
 
         mirror = self.mirrors.get(call.population)
-        transaction.write(mirror, call, decide, bool)
-        Agents(mirror.connection, mirror.name).delete_job(job)
+        first = transaction.write(mirror, call, decide, bool).committed
+        # A repeat finishes what a dead replica began, but must spare a job that has since taken the name.
+        if first or transaction.read(mirror, call, lambda mirror: job not in mirror.population.catalog.jobs):
+            Agents(mirror.connection, mirror.name).delete_job(job)
         _write_pages(mirror, call)
 
 

@@ -1,5 +1,6 @@
 """Why a client was or was not picked."""
 
+from collections import Counter
 from dataclasses import replace
 from datetime import UTC, datetime
 from typing import Any
@@ -7,12 +8,15 @@ from typing import Any
 import numpy as np
 
 from cohortd.answers import Explanation
-from cohortd.columns import Array
+from cohortd.columns import Array, label_text
 from cohortd_server.selection import limits
+from cohortd_server.selection.constraints import label_texts, labels
 from cohortd_server.selection.filters import Screening
 from cohortd_server.selection.pool import Pool
 from cohortd_server.selection.population import Population
 from cohortd_server.selection.rounds import Role, Round, Verdicts
+
+_AFTER_CHOICE = ("group_full", "no_bandwidth")
 
 
 def watched(everyone: Pool) -> Array:
@@ -43,6 +47,22 @@ def verdicts(screening: Screening, positions: Array, score: Array | None, unfund
     return kept
 
 
+def note_full_groups(members: Pool, positions: Array, kept: Verdicts) -> None:
+    """Give the reason to each of these eligible candidates whose group has reached its maximum."""
+    groups = members.context.request.constraints.groups
+    if groups is None:
+        return
+    held = Counter(labels(members, groups.by).tolist())
+    named = {label_text(label): most for label, most in (groups.at_most_in or {}).items()}
+    keys, at = np.unique(labels(Pool(members.context, positions), groups.by), return_inverse=True)
+    names = label_texts(members, groups.by, keys)
+    for index, group in enumerate(at.tolist()):
+        most = named.get(names[group], groups.at_most)
+        if most is not None and held[int(keys[group])] >= most:
+            wants = f"at most {most} with that {groups.by}"
+            kept.failures.setdefault(index, ("group_full", names[group], wants))
+
+
 def in_decision(
     everyone: Pool, round_: Round, primary: Array, backup: Array, kept: Array
 ) -> list[Explanation]:
@@ -56,7 +76,9 @@ def in_decision(
         )
         for row, at in zip(rows.tolist(), request.positions_of("explain").tolist(), strict=True)
     ]
-    return [replace(explanation, round_id="") for explanation in found] if request.dry_run else found
+    if request.dry_run or (request.concurrency and not len(primary)):
+        return [replace(explanation, round_id="") for explanation in found]
+    return found
 
 
 def in_round(population: Population, round_: Round, row: int) -> Explanation:
@@ -72,7 +94,8 @@ def _explanation(
 ) -> Explanation:
     """`index` is the client's place among the verdicts. If they are `complete`, every candidate has one."""
     kept, facts = round_.verdicts, dict[str, Any]()
-    eligible = kept.eligible if kept else round_.candidates - sum(round_.excluded.values())
+    screened_out = sum(number for reason, number in round_.excluded.items() if reason not in _AFTER_CHOICE)
+    eligible = kept.eligible if kept else round_.candidates - screened_out
     places = int(np.count_nonzero(round_.members["role"] == Role.PRIMARY))
     standing = f"one of {eligible} eligible for {places} place(s)"
     if kept and index is not None and kept.scores is not None and kept.ranks is not None:
@@ -85,10 +108,12 @@ def _explanation(
         summary = f"Picked as a {verdict} by {round_.strategy}: {standing}."
     elif kept and index in kept.failures:
         rule, value, wants = kept.failures[index]
-        verdict, facts = "excluded", {"rule": rule, "value": value, "threshold": wants}
+        verdict, facts = "excluded", facts | {"rule": rule, "value": value, "threshold": wants}
         summary = f"Excluded as {rule.replace('_', ' ')}: it had {value}; wanted: {wants}."
     elif index is not None:
         verdict, summary = "not_chosen", f"Not chosen by {round_.strategy}: {standing}."
+        if facts and facts["rank"] <= places:
+            summary += " A tie, a constraint or the strategy's exploration gave its place to another."
     elif complete:
         verdict, summary = "not_a_candidate", "It was not among the candidates."
     else:

@@ -4,7 +4,7 @@ import msgspec
 import numpy as np
 
 from cohortd.columns import Array
-from cohortd_server.selection import conflict, history, limits
+from cohortd_server.selection import conflict, explain, history, limits
 from cohortd_server.selection.pool import Context, Pool
 from cohortd_server.selection.population import Changes, RowChange
 from cohortd_server.selection.rounds import MEMBER, Role, Round, Verdicts
@@ -33,6 +33,7 @@ def open_round(
     context = members.context
     population, request = context.population, context.request
     if verdicts:
+        explain.note_full_groups(members, watched, verdicts)
         # Rounds refer to clients by row alone, so a watched candidate needs one too.
         positions = members.positions(np.arange(len(members)))
         stored, at = np.unique(np.concatenate((positions, watched)), return_inverse=True)

@@ -70,10 +70,9 @@ class SelectRequest:
             raise InvalidRequest("give a count or fraction, such as count=10, or a concurrency")
         check_range("count", self.count, 1)
         check_range("concurrency", self.concurrency, 1)
-        if self.concurrency and (self.constraints.groups or len(self.constraints.required)):
-            raise InvalidRequest(
-                "required clients and groups hold for one cohort, not for a concurrency: give count"
-            )
+        if self.concurrency:
+            self._check_top_up()
+            self.backups = 0  # nor the strategy's default: unused, they would keep the round open
         if self.fraction is not None and not 0 < self.fraction <= 1:
             raise InvalidRequest(f"fraction is {self.fraction:g}: give a number above 0 and at most 1")
         check_range("min_count", self.min_count, 0, self.count or math.inf)
@@ -97,6 +96,16 @@ class SelectRequest:
         self._positions = {name: positions_in(self.candidates.ids, ids) for name, ids in self.named.items()}
         if "required" in self.named:
             self.named["required"].check_distinct("constraints.required")
+
+    def _check_top_up(self) -> None:
+        if self.constraints.groups or len(self.constraints.required):
+            raise InvalidRequest(
+                "required clients and groups hold for one cohort, not for a concurrency: give count"
+            )
+        if self.backups:
+            raise InvalidRequest("a concurrency takes no backups: the next top-up replaces a dropout")
+        if not self.exclusive:
+            raise InvalidRequest("a concurrency must be exclusive, or it would take clients still in flight")
 
     def _check_constraints(self) -> None:
         constraints = self.constraints

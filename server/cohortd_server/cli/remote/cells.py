@@ -26,6 +26,14 @@ def flag(cell: str) -> bool | None:
     return word in _YES
 
 
+def label(cell: str, mark: str | None) -> str:
+    """A region or attribute. "NA" and "none" can be real values, and "3,5" must compare as a number."""
+    if cell.lower() in ("n/a", "#n/a"):
+        return ""
+    decimal_comma = re.fullmatch(r"-?[0-9]+,[0-9]+", cell) and (mark or decimal_mark([cell])) == ","
+    return cell.replace(",", ".") if decimal_comma else cell
+
+
 def client_id(cell: str) -> str:
     """Always text, so that 007 stays 007."""
     if re.fullmatch(r"[0-9][.,][0-9]+E\+[0-9]+", cell):

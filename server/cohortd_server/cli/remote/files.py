@@ -25,7 +25,6 @@ _LINES_ABOVE_HEADER = 50
 _CLASS_HEADING = re.compile(r"(label|class)(_counts?)?_[0-9]+")
 _WORDS: dict[str, Callable[[str], Any]] = {
     "flag": cells.flag,
-    "name": str,
     "network": lambda cell: None if cells.is_blank(cell) else cell,
     "outcome": lambda cell: cell or "completed",
 }
@@ -68,10 +67,8 @@ def _find_header(text: str, known: Mapping[str, Column]) -> tuple[int, str]:
     found = []
     for above, line in enumerate(itertools.islice(io.StringIO(text, newline=""), _LINES_ABOVE_HEADER)):
         for separator in ",;\t|":
-            names = [
-                heading(cell)
-                for cell in next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
-            ]
+            row = csv.reader([line[: csv.field_size_limit()]], delimiter=separator, skipinitialspace=True)
+            names = list(map(heading, next(row, [])))
             if "id" in names:
                 found.append((-len(known.keys() & names), -len(set(names) - {""}), above, separator))
     if not found:
@@ -151,6 +148,8 @@ def _read(
     data: bytes, encoding: str | None, decimal: str | None, known: Mapping[str, Column]
 ) -> tuple[list[str], dict[str, Any], dict[str, list[str]]]:
     """The ids, the columns in `known`, and the other columns."""
+    if decimal not in (None, ".", ","):
+        raise InvalidRequest(f"--decimal is {decimal!r}: give . or ,")
     try:
         text = data.decode(encoding or json.detect_encoding(data))
     except (UnicodeDecodeError, LookupError) as error:
@@ -165,6 +164,8 @@ def _read(
     told = cells.decimal_mark(cell.strip() for name in numeric for cell in sheet.columns[name])
     mark = decimal or told or sheet.decimal
 
+    words = _WORDS | {"name": partial(cells.label, mark=mark)}
+
     def numbers(name: str) -> Any:
         whole = name == "num_samples" or name in classes
         if mark == "." and not (whole and "." in "".join(sheet.columns[name])):
@@ -175,18 +176,18 @@ def _read(
     columns, others = {name: numbers(name) for name in numeric}, {}
     if classes:
         columns["label_counts"] = np.column_stack(list(map(numbers, classes)))
-    for name in sheet.columns.keys() - {"id", *numeric, *classes}:
+    for name in sorted(sheet.columns.keys() - {"id", *numeric, *classes}):  # a repeat sends the same bytes
         if name not in known:
             if meant := difflib.get_close_matches(name, known, 1, 0.85) or [
                 c for c in known if name == c.split("_")[0]
             ]:
                 raise InvalidRequest(f"the column {name!r} looks like {meant[0]!r}: rename it")
-            others[name] = sheet.convert(name, str)
+            others[name] = sheet.convert(name, words["name"])
         elif known[name].kind == "matrix":
             if any(map(str.strip, sheet.columns[name])):
                 raise InvalidRequest("give label_counts as one column a class: label_0, label_1 and so on")
         else:
-            columns[name] = sheet.convert(name, _WORDS[known[name].kind])
+            columns[name] = sheet.convert(name, words[known[name].kind])
     return sheet.convert("id", cells.client_id), columns, others
 
 

@@ -19,7 +19,10 @@ File = Annotated[
 Encoding = Annotated[str | None, typer.Option(help="The file's encoding, if it is not Unicode.")]
 Decimal = Annotated[str | None, typer.Option(help="The file's decimal mark, if its numbers do not show it.")]
 RoundId = Annotated[str, typer.Argument(help="As `select` printed it.")]
+ModelVersion = Annotated[int | None, typer.Option(help="The global model's, to measure staleness.")]
 RequestId = Annotated[str | None, typer.Option(help="A repeat with the same id returns the first answer.")]
+
+_AS_STORED = {"true": "1", "false": "0"}  # booleans from JSON or the SDK
 
 
 def _narrowing(help: str) -> Any:
@@ -36,11 +39,12 @@ def _params(pairs: list[str]) -> dict[str, str]:
 def _where(text: str) -> Where:
     from cohortd_server.cli.remote.files import heading
 
-    parts = re.fullmatch(r"([^!<>=]+)(=|!=|>=|<=)\s*(.+)", text)
+    parts = re.fullmatch(r"([^!<>=]+)(=|!=|>=|<=)=?\s*(.+)", text)
     if not parts:
         raise InvalidRequest(f"--where is {text!r}: write os=android,ios or site!=lab or app_version>=5.2")
     name, operator, value = heading(parts[1]), parts[2], parts[3]
     operand: Any = [item.strip() for item in value.split(",")]
+    operand += [_AS_STORED[item.lower()] for item in operand if item.lower() in _AS_STORED]
     if operator in (">=", "<="):
         operand = (
             float(value) if "version" not in name and re.fullmatch(r"-?[0-9]*\.?[0-9]+", value) else value
@@ -69,6 +73,7 @@ def select(
     lease_seconds: Annotated[float, typer.Option(help="Cover the whole round, or use `renew`.")] = 300,
     exclusive: Annotated[bool, typer.Option(help="Take and respect leases.")] = True,
     seed: int | None = None,
+    model_version: ModelVersion = None,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Lease and count nobody.")] = False,
     explain: Annotated[list[str] | None, typer.Option(metavar="ID", help="Say why, for this client.")] = None,
     min_battery: Annotated[float | None, _narrowing("0 to 1.")] = None,
@@ -138,6 +143,7 @@ def select(
         lease_seconds=lease_seconds,
         keep_alive=False,
         seed=seed,
+        model_version=model_version,
         request_id=request_id,
         dry_run=dry_run,
         explain=explain,
@@ -177,6 +183,7 @@ def report(
     final: Annotated[
         bool, typer.Option("--final/--partial", help="Final: primaries left out dropped out.")
     ] = True,
+    model_version: ModelVersion = None,
     request_id: RequestId = None,
     encoding: Encoding = None,
     decimal: Decimal = None,
@@ -187,7 +194,7 @@ def report(
 
     results = read_results(file.read(), encoding, decimal)
     receipt = client.job("", population=population).report(
-        round_id, results, final=final, request_id=request_id
+        round_id, results, final=final, model_version=model_version, request_id=request_id
     )
     if as_json:
         output.print_json(receipt)
