@@ -8,7 +8,7 @@ from collections import deque
 
 import numpy as np
 
-from cohortd import Candidates, Client, LimitExceeded, Results, Unavailable
+from cohortd import Candidates, Client, LimitExceeded, NotFound, Results, Unavailable
 from tests.faults.history import Repeated, Reported, Selected
 
 POPULATION = "phones"
@@ -85,6 +85,9 @@ class Coordinator(threading.Thread):
                     return getattr(job, method)(*arguments, request_id=request_id, **options)
                 except Unavailable:
                     pass
+                except NotFound as error:
+                    self.events.append(Repeated("a round that was given out", error))
+                    time.sleep(0.5)
                 except LimitExceeded:
                     self.refusals += 1
                     time.sleep(0.05)

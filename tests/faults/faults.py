@@ -125,6 +125,12 @@ def fail_over_from_frozen_primary(rig):
         return rig.recovery()
 
 
+def fail_over_on_request(rig):
+    """Sentinel promotes a replica while the primary goes on taking writes and feeding the other."""
+    rig.redis.fail_over(rig.redis.primary(), on_request=True)
+    return rig.recovery()
+
+
 def restore_snapshot(rig):
     """The replicas of cohortd stay up, holding mirrors of a future that no longer happened."""
     primary = rig.redis.primary()
@@ -156,6 +162,7 @@ FAULTS = [
     kill_redis_replica,
     fail_over_from_dead_primary,
     fail_over_from_frozen_primary,
+    fail_over_on_request,
     restore_snapshot,
 ]
 

@@ -154,12 +154,16 @@ class Sentinels(ExitStack):
             sentinel.ready().redis.execute_command("SENTINEL", "DEBUG", *periods, "tilt-period", 1_000)
         self.settle()
 
-    def fail_over(self, former):
-        """Let the Sentinels notice that `former` is gone, and return the new primary once it has a replica.
+    def fail_over(self, former, on_request=False):
+        """Have the Sentinels replace `former`, and return the new primary once it has a replica.
 
         Only now are they impatient, so that a busy machine causes no failover of its own.
         """
-        self._down_after(500)
+        if on_request:
+            order = partial(self.sentinels[0].redis.execute_command, "SENTINEL FAILOVER", self.name)
+            eventually(partial(answers, order))
+        else:
+            self._down_after(500)
         eventually(lambda: self.primary() is not former and self.primary().replicates_to(1), 120)
         self._down_after(_NEVER_MS)
         return self.primary()

@@ -1,14 +1,16 @@
 """Replicas, Sentinel and Cluster. Sentinel's failovers are among the faults of tests/faults."""
 
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
 import pytest
 
-from cohortd import CohortdError, Unavailable
+from cohortd import CohortdError, NotEnoughClients, Unavailable
 from cohortd.errors import Unsupported
 from cohortd_server.cli.credentials import init
+from cohortd_server.store import fitness
 from cohortd_server.store.keys import Keys
 from tests.faults.servers import HOST, Cluster, Sentinels, Single
 from tests.support import eventually
@@ -47,7 +49,7 @@ def query(options):
 def pair(new_redis):
     primary, replica = new_redis(), new_redis()
     replica.follow(primary)
-    eventually(lambda: primary.replicates_to(1))
+    eventually(lambda: primary.replicates_to(1) and fitness.online_replicas(primary.redis.info()))
     return primary, replica
 
 
@@ -81,6 +83,40 @@ def test_a_primary_that_loses_its_replica_stops_acknowledging_unless_told_to(pai
     reckless.play(1)
     replica.start()
     patiently(careful.connection.check)
+
+
+def test_a_primary_that_was_replaced_gives_no_final_refusal(pair, new_site):
+    primary, replica = pair
+    behind = new_site(primary.url)
+    held = patiently(behind.select, range(3), 3, "all of them")
+    with pytest.raises(NotEnoughClients):
+        patiently(behind.select, range(3), 3)
+
+    replica.redis.replicaof("NO", "ONE")
+    ahead = new_site(replica.url)
+    ahead.cancel(held)
+    unheard_of = ahead.select(["newcomer"], 1)
+    for call in (
+        partial(behind.report, unheard_of),
+        partial(behind.forget, "newcomer"),
+        partial(behind.select, range(3), 3),
+        partial(behind.select, range(3), 3, dry_run=True),
+    ):
+        with pytest.raises(Unavailable, match="needs 1 Redis replica"):
+            call()
+
+
+def test_sentinel_waits_for_every_replica_that_it_could_promote(stack, tmp_path, new_site):
+    redis = stack.enter_context(Sentinels(tmp_path))
+    site, former, acknowledged = new_site(redis.url), redis.primary(), []
+    eventually(lambda: fitness.online_replicas(former.redis.info()) == 2)
+    site.connection.check()
+    with ThreadPoolExecutor(1) as pool:
+        failover = pool.submit(redis.fail_over, former, on_request=True)
+        while not failover.done():
+            acknowledged += patiently(site.select, [len(acknowledged)], 1, str(len(acknowledged))).primary
+    assert failover.result() is not former
+    assert patiently(new_site(redis.url).total, "selected") == len(acknowledged)
 
 
 def test_more_replicas_can_be_asked_for_and_a_replica_takes_no_writes(pair, new_site):

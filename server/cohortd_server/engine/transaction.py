@@ -62,9 +62,15 @@ def locked(mirror: Mirror, call: Call) -> Iterator[None]:
 
 
 def read(mirror: Mirror, call: Call, look: Callable[[Mirror], T]) -> T:
-    """`look` at the state as it is now."""
+    """`look` at the state as it is now. Just after a failover, only a refusal is sure to rest on that."""
     with locked(mirror, call):
         _refresh(mirror, call, b"", 0)
+        try:
+            return look(mirror)
+        except CohortdError:
+            if not mirror.replicated:
+                raise
+        _refresh(mirror, call, b"", 0, confirmed=True)
         return look(mirror)
 
 
@@ -83,22 +89,32 @@ def write(
     The answer is kept as a `kind`, for repeats of the call. Without a `kind`, nothing is kept.
     """
     request_key, turn_ms = call.request_key if kind else b"", 0
+    confirmed = False
+
+    def stands() -> bool:
+        """Whether an answer that commits nothing rests on the latest state. If not, the next try's will."""
+        nonlocal confirmed
+        if not fresh or confirmed:
+            return fresh
+        confirmed = mirror.replicated
+        return not confirmed
+
     with locked(mirror, call):
         for attempt in itertools.count():
             fresh = attempt > 0 or not mirror.probably_current
             if fresh:
                 turn_ms = turn_ms or (_MIN_TURN_MS if mirror.contended else 0)
-                if (receipt := _refresh(mirror, call, request_key, turn_ms)) and kind:
+                if (receipt := _refresh(mirror, call, request_key, turn_ms, confirmed)) and kind:
                     return Done(_first_answer(call, receipt, kind), None)
             started = time.monotonic()
             try:
                 answer, changes = decide(mirror)
             except CohortdError:
-                if fresh:
+                if stands():
                     raise
-                continue  # a refusal must rest on the latest state too
+                continue
             if changes is None:
-                if fresh:
+                if stands():
                     return Done(answer, None)
                 continue
             call.check_deadline()
@@ -122,12 +138,14 @@ def write(
     raise AssertionError
 
 
-def _refresh(mirror: Mirror, call: Call, request_key: bytes, turn_ms: int) -> bytes | None:
+def _refresh(
+    mirror: Mirror, call: Call, request_key: bytes, turn_ms: int, confirmed: bool = False
+) -> bytes | None:
     """Catch up, end the rounds whose leases have run out, and wait for the turn if one is asked for."""
     started = time.monotonic()
     while True:
         call.check_deadline()
-        if receipt := mirror.catch_up(request_key, turn_ms):
+        if receipt := mirror.catch_up(request_key, turn_ms, confirmed):
             return receipt
         if turn_ms and not mirror.holds_turn:
             mirror.note_contention()

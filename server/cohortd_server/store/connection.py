@@ -15,7 +15,9 @@ from cohortd.errors import CohortdError, LimitExceeded, Unavailable, Unsupported
 from cohortd_server import metrics
 from cohortd_server.store import fitness
 from cohortd_server.store.address import parse_url
+from cohortd_server.store.keys import Keys
 from cohortd_server.store.topology import REDIS_ERRORS, topology_of
+from cohortd_server.store.writes import Writes
 
 _REPLICA_WAIT_MS = 1_000
 
@@ -64,10 +66,23 @@ class Connection:
         with self._topology.primary(key) as server, server.client() as client:
             yield client
 
-    def catch_up(self, keys: Sequence[str], arguments: Sequence[Any]) -> Any:
-        """A receipt in the reply acknowledges a write, which the first try may have failed to replicate."""
-        reply = self.run(_CATCH_UP, keys, arguments)
-        return self.write(_CATCH_UP, keys, (*arguments, "rewrite")) if reply[3] else reply
+    def catch_up(self, names: Keys, arguments: Sequence[Any], confirmed: bool) -> Any:
+        """If `confirmed`, what is read is on the replicas too, and so is from the true primary.
+
+        A receipt always is: it acknowledges a write, which the first try may have failed to replicate.
+        """
+        keys = Writes(names).keys
+        if not confirmed:
+            reply = self.run(_CATCH_UP, keys, arguments)
+            if not (reply[3] and self.is_replicated(names)):
+                return reply
+        return self.write(_CATCH_UP, (*keys, names.probe), arguments)
+
+    def is_replicated(self, names: Keys) -> bool:
+        if not self._vetted:
+            self._survey()
+        with self._topology.primary(names.head) as server:
+            return self._replicas_needed(server) > 0
 
     def run(self, script: Script, keys: Sequence[str], arguments: Sequence[Any], wait: bool = False) -> Any:
         with self._topology.primary(keys[0]) as server:
@@ -85,7 +100,7 @@ class Connection:
 
     def _replicas_needed(self, server: Any) -> int:
         asked = self._address.options.replicas
-        return int(self._topology.has_replica(server)) if asked is None else asked
+        return self._topology.replicas_needed(server) if asked is None else asked
 
     def _send(self, server: Any, command: tuple[Any, ...], replicas: int) -> Any:
         if not replicas:
@@ -97,6 +112,8 @@ class Connection:
             if isinstance(answer, Exception):  # raised here, as redis-py would quote the command's data
                 raise answer
         if copies < replicas:
+            if copies:
+                self._topology.note_replicas(server, copies)
             self._topology.look_again()
             raise Unavailable(_too_few(copies, replicas))
         return reply

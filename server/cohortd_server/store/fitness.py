@@ -8,6 +8,8 @@ import redis
 from cohortd.errors import Unavailable, Unsupported
 from cohortd_server.store.address import Kind
 
+_SILENT_SECONDS = 2  # a replica speaks every second
+
 Info = Mapping[str, Any]
 """A server's answer to INFO. A managed Redis may leave fields out, or forbid the command."""
 
@@ -40,9 +42,12 @@ def check_fit(info: Info, kind: Kind) -> None:
 
 
 def online_replicas(info: Info) -> int:
-    """A replica that is still copying, or a tool that only takes a snapshot, is not online."""
+    """Not counting one that is still copying or has gone silent, nor a tool that takes a snapshot."""
     replicas = (info.get(f"slave{number}", {}) for number in range(info.get("connected_slaves", 0)))
-    return sum(replica.get("state") == "online" for replica in replicas)
+    return sum(
+        replica.get("state") == "online" and replica["offset"] > 0 and replica["lag"] <= _SILENT_SECONDS
+        for replica in replicas
+    )
 
 
 def durability_risk(server: Any, info: Info) -> str | None:

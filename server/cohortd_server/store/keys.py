@@ -38,6 +38,8 @@ class Keys:
         """Hash and list: rounds that have ended, oldest first."""
         self.turn, self.next_turn = prefix + "turn", prefix + "turn:next"
         """Short-lived strings: whose turn it is to commit, while replicas contend."""
+        self.probe = prefix + "probe"
+        """Short-lived string, written only to see that it is replicated."""
 
     def table(self, key: TableKey) -> str:
         """Hash of pages."""

@@ -57,13 +57,21 @@ class Mirror:
         """Whether this replica lately had to wait for another, or lost a race to one."""
         return time.monotonic() < self._contended_until
 
+    @property
+    def replicated(self) -> bool:
+        with using_redis("check"):
+            return self.connection.is_replicated(self.keys)
+
     def note_contention(self) -> None:
         self._contended_until = time.monotonic() + _CONTENDED_SECONDS
 
-    def catch_up(self, request_key: bytes = b"", hold_turn_ms: int = 0) -> bytes | None:
+    def catch_up(
+        self, request_key: bytes = b"", hold_turn_ms: int = 0, confirmed: bool = False
+    ) -> bytes | None:
         """Reach Redis's present state and time. Returns the request's receipt if it has one.
 
         With `hold_turn_ms`, also ask for the turn to commit; `holds_turn` says whether it was granted.
+        Unless `confirmed`, the state may be that of a primary which has just been replaced.
         """
         self._heard_at = 0.0
         for _ in range(_MAX_RELOADS):
@@ -72,18 +80,19 @@ class Mirror:
                     with using_redis("load"):
                         self._state = loader.load(self.connection, self.keys)
                 with using_redis("catch_up"):
-                    return self._read_log(self._state, request_key, hold_turn_ms)
+                    return self._read_log(self._state, request_key, hold_turn_ms, confirmed)
             except Diverged:
                 self._state = None
         raise Unavailable(
             f"the stored history of population {self.name!r} keeps breaking off while it is read"
         )
 
-    def _read_log(self, state: State, request_key: bytes, hold_turn_ms: int) -> bytes | None:
+    def _read_log(self, state: State, request_key: bytes, hold_turn_ms: int, confirmed: bool) -> bytes | None:
         while True:
             now_ms, stored_format, token, receipt, must_wait, items = self.connection.catch_up(
-                Writes(self.keys).keys,
+                self.keys,
                 (self._replica, state.sequence, _COMMITS_PER_READ, request_key, hold_turn_ms),
+                confirmed,
             )
             codec.check_format(stored_format)
             self.holds_turn = bool(hold_turn_ms and not must_wait and not receipt)

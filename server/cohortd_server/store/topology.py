@@ -54,12 +54,12 @@ class Topology:
         """A plain client of each primary, as things stand now."""
         return [self.client]
 
-    def has_replica(self, server: Any) -> bool:
-        """Whether this primary is meant to have a replica, connected or not.
+    def replicas_needed(self, server: Any) -> int:
+        """How many must have a write: at least one if this primary is meant to have any, connected or not.
 
         A primary that is cut off from its replicas is the very one about to be replaced by them.
         """
-        return self._had_replica
+        return int(self._had_replica)
 
     def note_replicas(self, server: Any, online: int) -> None:
         self._had_replica |= online > 0
@@ -75,6 +75,10 @@ class Topology:
 class _Sentinels(Topology):
     timeout_seconds = 4.0  # a call to a frozen primary holds up its population for this long
 
+    def __init__(self, address: Address) -> None:
+        super().__init__(address)
+        self._working: dict[tuple[str, int], int] = {}
+
     def _open(self) -> Any:
         address, options = self._address, self._address.options
         login = {"username": options.sentinel_username, "password": options.sentinel_password}
@@ -86,8 +90,25 @@ class _Sentinels(Topology):
         self.look_again()
         return [self.client]
 
-    def has_replica(self, server: Any) -> bool:
-        return True
+    def replicas_needed(self, server: Any) -> int:
+        """All that are working. Sentinel promotes one without stopping the primary or the others."""
+        return self._working.get(server.connection_pool.master_address, 1)
+
+    def note_replicas(self, server: Any, online: int) -> None:
+        primary, online = server.connection_pool.master_address, max(online, 1)
+        if online >= self._working.get(primary, 1) or self._is_undisputed(primary):
+            self._working[primary] = online
+
+    def _is_undisputed(self, primary: tuple[str, int]) -> bool:
+        """Whether a missing replica has only failed, as far as the Sentinels know, and was not promoted."""
+        views = []
+        for sentinel in list(self.client.connection_pool.sentinel_manager.sentinels):
+            with suppress(*REDIS_ERRORS, KeyError):
+                views.append(sentinel.sentinel_masters()[self._address.name])
+        if not views or any("failover_in_progress" in view["flags"] for view in views):
+            return False
+        latest = max(views, key=lambda view: view["config-epoch"])
+        return (latest["ip"], latest["port"]) == primary
 
     def look_again(self) -> None:
         with suppress(*REDIS_ERRORS):  # the primary can be well while its Sentinels are not
@@ -128,8 +149,8 @@ class _Cluster(Topology):
     def primaries(self) -> list[Any]:
         return list(map(self.client.get_redis_connection, self.client.get_primaries()))
 
-    def has_replica(self, server: Any) -> bool:
-        return _place(server) not in self._alone
+    def replicas_needed(self, server: Any) -> int:
+        return int(_place(server) not in self._alone)
 
     def note_replicas(self, server: Any, online: int) -> None:
         # A node lists its failed replicas too. A promoted one has none until its former primary is back.

@@ -2,12 +2,12 @@
 -- Reads the clock, the head, a request's receipt and the commits after a given one, all at one moment.
 -- With hold_ms, it also asks for the turn to commit. Turns only keep a slow replica from losing every race
 -- to a quick one: safety rests on the token that commit.lua checks.
-local head, log, turn, next_turn, receipts = unpack(KEYS, 1, 5)
-local replica, after, most, request_key, hold_ms, rewrite = unpack(ARGV)
+local head, log, turn, next_turn, receipts, probe = unpack(KEYS)
+local replica, after, most, request_key, hold_ms = unpack(ARGV)
 
 local receipt = request_key ~= '' and redis.call('HGET', receipts, request_key)
--- A write that changes nothing, so that a WAIT on this connection covers the commit that left the receipt.
-if receipt and rewrite then redis.call('HINCRBY', head, 'sequence', 0) end
+-- WAIT covers only what precedes a write of its own connection.
+if probe then redis.call('SET', probe, '', 'PX', 1000) end
 local must_wait = 0
 if hold_ms ~= '0' and not receipt then
   if (redis.call('GET', turn) or replica) == replica then
