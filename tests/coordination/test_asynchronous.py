@@ -1,6 +1,6 @@
 import pytest
 
-from cohortd import Results, RoundClosed
+from cohortd import InvalidRequest, Results, RoundClosed
 
 IDS = list(range(30))
 
@@ -17,6 +17,15 @@ def test_a_top_up_fills_to_the_concurrency_and_results_get_their_staleness(new_j
     assert job.report(first, first.primary[3:4], final=False, model_version=7).staleness == 3
     assert job.report(first, first.primary[4:5], final=False).staleness == 1
     assert job.report(second, second.primary, final=False, model_version=7).closed
+
+
+def test_a_top_up_leaves_nothing_leased_once_its_results_are_in(new_job):
+    job = new_job("reliable")  # which has backups by default
+    cohort = job.select(IDS, concurrency=4)
+    assert job.report(cohort, cohort.primary, final=False).closed
+    for option in ({"backups": 1}, {"backups": "auto"}, {"exclusive": False}):
+        with pytest.raises(InvalidRequest, match="a concurrency"):
+            job.select(IDS, concurrency=4, **option)
 
 
 def test_a_promoted_backup_counts_once_and_must_answer(new_job):

@@ -123,3 +123,22 @@ def test_erasures_hold_on_a_new_replica(new_job, client, redis_url, store, popul
         assert [found.selected for found in new_job(name="doomed", on=fresh).stats(range(10))] == [1] * 10
         assert len(fresh.rounds(population, job="doomed").items) == 1
     assert expected[3] == 0
+
+
+def test_a_deletion_takes_what_was_learned_and_its_repeat_spares_a_new_job(new_job, store, population):
+    job = new_job("rl_crp")
+
+    def learned():
+        return [key for key in contents(store, population) if b"replay" in key]
+
+    def play():
+        cohort = job.select(range(10), 3)
+        job.report(cohort, Results(cohort.primary, duration_seconds=5))
+        assert learned()
+
+    play()
+    job.delete(request_id="once")
+    assert not learned()
+    play()
+    job.delete(request_id="once")
+    assert learned()
