@@ -28,6 +28,16 @@ def test_a_top_up_leaves_nothing_leased_once_its_results_are_in(new_job):
             job.select(IDS, concurrency=4, **option)
 
 
+@pytest.mark.parametrize(("concurrency", "shortfall"), [(1, 0), (2, 0), (5, 3)])
+def test_a_top_up_that_adds_nobody_starts_no_round(new_job, client, population, concurrency, shortfall):
+    job = new_job()
+    job.select([1, 2], concurrency=2)
+    empty = job.select([1, 2], concurrency=concurrency, min_count=0, explain=[1])
+    assert (empty.round_id, empty.round_number, empty.shortfall) == ("", 1, shortfall)
+    assert [(found.rule, found.round_id) for found in empty.explanations] == [("leased", "")]
+    assert len(client.rounds(population).items) == 1
+
+
 def test_a_promoted_backup_counts_once_and_must_answer(new_job):
     job = new_job()
     cohort = job.select(IDS, 2, backups=3)

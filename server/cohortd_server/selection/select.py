@@ -42,8 +42,6 @@ def select(population: Population, request: SelectRequest) -> tuple[Decision, Ch
     screening = filters.screen(everyone, _rules(everyone, superseded))
     pool, excluded = screening.eligible, screening.counts()
     count = _count(screening, superseded)
-    if request.concurrency and count <= 0:
-        return Decision(round_number=everyone.context.server.rounds), None
     needed = 0 if request.strategy.sizes_itself else min(request.min_count, count)
     quotas = Quotas(screening, count) if request.has_quotas else None
     _check_enough(len(pool), needed, excluded)
@@ -90,6 +88,9 @@ def select(population: Population, request: SelectRequest) -> tuple[Decision, Ch
         decision.explanations = explain.in_decision(
             everyone, round_, decision.primary, decision.backup, watched
         )
+    if request.concurrency and not len(primary):
+        decision.round_number -= 1
+        return decision, None
     if request.dry_run:
         return decision, None
     opening.check_room(everyone.context)
@@ -125,7 +126,8 @@ def _count(screening: Screening, superseded: Round | None) -> int:
         return len(screening.eligible)
     if request.concurrency:
         own = context.population.open_rounds_of(request.job, request.server)
-        count = request.concurrency - sum(round_.in_flight for round_ in own if round_ is not superseded)
+        in_flight = sum(round_.in_flight for round_ in own if round_ is not superseded)
+        count = max(0, request.concurrency - in_flight)
     elif request.fraction:
         available = len(screening.everyone) - screening.counts().get(filters.AVAILABLE.reason, 0)
         count = max(1, request.min_count, round(request.fraction * available))
@@ -165,10 +167,10 @@ def _choose(pool: Pool, count: int, quotas: Quotas | None) -> Choice:
 
 def _weights(pool: Pool, primary: Array, chances: Array) -> Array:
     """Horvitz and Thompson's: each client's share of the eligible data, over its chance of being drawn."""
-    sizes = pool.reported("num_samples")
-    if sizes is not None:
+    shares: Array = np.full(len(primary), 1 / max(len(pool), 1))
+    if (sizes := pool.reported("num_samples")) is not None:
         sizes = fill_with_median(sizes)
         if total := sizes.sum(dtype=np.float64):
-            weights: Array = sizes[primary].astype(np.float64) / total / chances
-            return weights
-    return np.full(len(primary), 1 / len(pool)) / chances
+            shares = sizes[primary].astype(np.float64) / total
+    shares /= chances
+    return shares
