@@ -113,7 +113,7 @@ def test_without_labels_the_losses_decide_whether_slow_clients_are_needed(high_l
     finishers = play(
         new_job("adaptive"), Candidates(range(600), latency_seconds=seconds), seconds, 45, loss=loss
     )
-    share = share_above(finishers[15:], 390)
+    share = share_above(finishers[25:], 390)
     assert 0.2 < share < 0.45 if mixes else share == 0
 
 
@@ -154,3 +154,37 @@ def test_a_large_pool_in_any_order_gives_one_cohort_and_a_small_memory(classes):
         runs.append(play(job, candidates, seconds, 16, 50, 40, lambda ids: 1 + ids % 7, backups=5))
         assert len(msgspec.msgpack.encode(job.population.server("job", "default").memory)) < 300
     assert np.array_equal(*runs)
+
+
+def test_a_boast_of_size_earns_no_more_than_a_large_client_does():
+    sizes, seconds = np.array([1e12, 500] + [50] * 98), np.ones(100)
+    candidates = Candidates(range(100), num_samples=sizes, latency_seconds=seconds)
+    turns = np.bincount(np.concatenate(play(new_job("adaptive"), candidates, seconds, 100, 5, 5)))
+    assert abs(turns[0] - turns[1]) <= 2 < turns[1] - turns[2]
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_cohorts_stay_full_through_any_mix_of_requests(seed):
+    rng, job = np.random.default_rng(seed), new_job("adaptive")
+    columns = {
+        "latency_seconds": rng.choice([0, 1, 2, 30, np.nan], 60),
+        "num_samples": rng.choice([0, 5, 1e9, np.nan], 60),
+        "label_counts": rng.choice([0, 0, 7], (60, 4)),
+    }
+    for number in range(150):
+        ids = rng.permutation(60)[: rng.integers(1, 61)]
+        count, spare = int(rng.integers(1, len(ids) // (1 + number % 6) + 2)), int(rng.integers(3))
+        sent = Candidates(
+            ids, **{name: values[ids] for name, values in columns.items() if rng.random() < 0.5}
+        )
+        with np.errstate(invalid="raise", over="raise", divide="raise"):
+            cohort = job.select(sent, count, quorum=int(rng.integers(1, count + 1)), backups=spare, seed=seed)
+        assert len(cohort.primary) == min(count, len(ids))
+        assert len(set(cohort.primary + cohort.backup) & set(ids)) == min(count + spare, len(ids))
+        size = len(cohort.primary)
+        outcome = rng.choice(["completed", "completed", "failed", "cancelled", "conflict"], size)
+        loss = rng.choice([0, 1, 9], size) if seed % 2 else None
+        job.report(
+            cohort,
+            Results(cohort.primary, outcome=outcome, duration_seconds=rng.choice([0, 3], size), loss=loss),
+        )

@@ -11,7 +11,8 @@ _HIDDEN = 32
 def _pooled(images: Images) -> Array:
     count, height, width, channels = images.pixels.shape
     blocks = images.pixels.reshape(count, height // 2, 2, width // 2, 2, channels)
-    return blocks.mean(axis=(2, 4), dtype=np.float32).reshape(count, -1)
+    pooled: Array = blocks.mean(axis=(2, 4), dtype=np.float32)
+    return pooled.reshape(count, -1)
 
 
 class Mlp:

@@ -1,6 +1,7 @@
 """One seed's clients: their devices, data and faults. Every strategy meets the same world."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -80,7 +81,8 @@ class World:
 
     def candidates(self, server: int, online: Array) -> Candidates:
         ids = np.flatnonzero((online > 0) & self._reach[server])
-        return Candidates(ids, **{name: self._columns[name][ids] for name in self.scenario.columns})
+        columns: dict[str, Any] = {name: self._columns[name][ids] for name in self.scenario.columns}
+        return Candidates(ids, **columns)
 
     def attempt(self, cohort: Array, online: Array, rng: np.random.Generator) -> Attempts:
         """The round ends at the quorum's last result; short of that, when none is awaited or at the deadline.

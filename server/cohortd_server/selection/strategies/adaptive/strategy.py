@@ -19,7 +19,7 @@ _LONGEST_STRIDE = 32
 
 
 class Adaptive(Strategy):
-    """Gets a model ready soonest: starts on the fast clients, and widens to the rest as their data wears out.
+    """Aims at a model soon: starts on the fast clients, and widens to the rest as their data wears out.
 
     It uses whichever of latency, size, label counts and loss are reported, and learns durations, dropouts and
     conflicts from results. Of N clients with k picked a round, none that stays eligible waits more than
@@ -55,7 +55,7 @@ class Adaptive(Strategy):
         under, among = overdue[overdue < end], np.flatnonzero(free[:end])
         places = count - len(overdue)
         needed = max(quorum - len(under), 0)
-        # Those slowest would be the very clients that hold what the fast ones lack, so invite none faster.
+        # If slow clients hold what the fast lack, spare invitations to faster ones would push them out.
         core = needed if mix and mix.depends_on_speed() else places
         if mix and core:
             picks, memory["debt"] = balance.fill(shortlist, mix, under, among, core, memory.get("debt", b""))
