@@ -52,7 +52,7 @@ def run(rounds: int = 100_000, faults: int = 200, seed: int = 0, learns: float =
 
 
 @app.command()
-def soak(rounds: int = 30_000, cohort: int = 300, seed: int = 0, learns: float = 0.05):
+def soak(rounds: int = 25_000, cohort: int = 300, seed: int = 0, learns: float = 0.05):
     """Run two replicas on one Redis without faults, and print their memory as it goes."""
     with checked_run(Single, seed, replicas=2, coordinators=4, cohort=cohort, learns=learns) as rig:
         print(

@@ -62,6 +62,8 @@ def kill_learner(rig):
     rig.wait(lambda: redis.keys(f"{agents}:*:lock") or lessons() > before)
     rig.learner.kill()
     seconds, before = rig.recovery(), lessons()
+    for lock in redis.keys(f"{agents}:*:lock"):  # it would run out in ten seconds
+        redis.pexpire(lock, 500)
     rig.learner.start()
     rig.wait(lambda: redis.exists(f"{agents}s:due") or lessons() > before)
     pupil.learns = usual

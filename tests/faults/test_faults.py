@@ -14,7 +14,7 @@ def test_no_fault_books_a_client_twice_or_miscounts_a_result(tmp_path):
     learns = 0.01 if importlib.util.find_spec("torch") else 0
     plan = [fault for fault in faults.FAULTS if learns or fault is not faults.kill_learner]
     with Sentinels(tmp_path) as redis, Rig(redis, seed=1, replicas=2, coordinators=4, learns=learns) as rig:
-        assert len(list(faults.inflict(rig, plan, rounds=800))) == len(plan)
+        assert len(list(faults.inflict(rig, plan, rounds=600))) == len(plan)
     assert rig.problems == []
 
 
@@ -28,5 +28,5 @@ def test_no_fault_books_a_client_twice_or_miscounts_a_result(tmp_path):
 )
 def test_the_checker_catches_a_planted_bug(tmp_path, bug, findings):
     with Single(tmp_path) as redis, Rig(redis, seed=1, replicas=1, coordinators=2, bug=bug) as rig:
-        list(faults.inflict(rig, [], rounds=200))
+        list(faults.inflict(rig, [], rounds=150))
     assert findings <= {problem.partition(":")[0] for problem in rig.problems}

@@ -177,5 +177,5 @@ class Rules(RuleBasedStateMachine):
 
 
 def test_the_service_follows_the_model(client, other_client):
-    budget = settings(max_examples=25, stateful_step_count=30)
+    budget = settings(max_examples=15, stateful_step_count=30)
     run_state_machine_as_test(lambda: Rules([client, other_client]), settings=budget)

@@ -92,7 +92,7 @@ class _Copy:
 
     def _read_archive(self, key: str, order_key: str) -> dict[bytes, bytes]:
         """Oldest first."""
-        order, records = self._redis.lrange(order_key, 0, -1), {}
+        order, records = self._redis.lrange(order_key, 0, -1), dict[bytes, bytes]()
         for batch in loader.hash_batches(self._redis, key, _ITEMS_PER_PART):
             records |= batch
             self._follow()

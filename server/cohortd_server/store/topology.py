@@ -73,7 +73,7 @@ class Topology:
 
 
 class _Sentinels(Topology):
-    timeout_seconds = 4.0  # a call to a frozen primary holds up its population for this long
+    timeout_seconds = 3.0  # a call to a frozen primary holds up its population for this long
 
     def __init__(self, address: Address) -> None:
         super().__init__(address)
