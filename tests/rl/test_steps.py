@@ -29,7 +29,7 @@ def test_the_reward_comes_from_the_reported_results_of_the_funded():
     job.report(cohort, Results(cohort.primary[:1], duration_seconds=[30]), final=False)
     assert not pupil.replay
     job.report(cohort, Results(cohort.primary[1:], outcome=outcomes[1:], duration_seconds=[5, 6, 7]))
-    assert [step["reward"] for step in pupil.replay] == [pytest.approx(-30 / 20 - 15 * 2 / 4)]
+    assert [step["reward"] for step in pupil.replay] == [pytest.approx(-2.5 * 30 / 20 - 15 * 2 / 4)]
 
 
 def test_each_sampled_member_is_paired_with_its_own_result():
@@ -37,7 +37,7 @@ def test_each_sampled_member_is_paired_with_its_own_result():
     cohort = job.select(Candidates(range(100), latency_seconds=np.arange(100) + 100), 60, seed=1)
     job.report(cohort, Results(cohort.primary, duration_seconds=np.array(cohort.primary) + 100))
     (step,) = pupil.replay
-    assert step["reward"] == pytest.approx(-(step["cohort"][:, 0].max() / 3 + 0.5), abs=1e-3)
+    assert step["reward"] == pytest.approx(-2.5 * (step["cohort"][:, 0].max() / 3 + 0.5), abs=3e-3)
 
 
 @pytest.mark.parametrize("clients", [3, 20_000])

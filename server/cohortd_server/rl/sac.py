@@ -10,7 +10,7 @@ from torch import Tensor
 from cohortd.columns import Array
 from cohortd_server.rl import subsets
 from cohortd_server.selection.learned import network
-from cohortd_server.selection.learned.steps import COHORT_SAMPLE, LARGEST_REWARD, POOL_SAMPLE
+from cohortd_server.selection.learned.steps import COHORT_SAMPLE, POOL_SAMPLE
 from cohortd_server.selection.learned.strategy import LearnedStrategy
 
 DISCOUNT = 0.5
@@ -21,7 +21,7 @@ _TARGET_STEP = 0.02
 _FIRST_RATE, _LAST_RATE, _RATE_HALF_LIFE = 3e-3, 3e-5, 1_200
 _TEMPERATURE_SPEEDUP = 10
 _CRITIC_OUTPUTS = 3
-_LARGEST_VALUE = 3 * LARGEST_REWARD / (1 - DISCOUNT)
+_LARGEST_VALUE = 135  # three times the return of the worst possible rounds
 _LARGEST_LOGIT = -subsets.ABSENT / 4
 _MOMENTS = ("exp_avg", "exp_avg_sq")
 

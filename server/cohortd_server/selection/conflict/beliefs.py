@@ -34,7 +34,7 @@ class _Tables(NamedTuple):
     likelihoods: Array
     """By observation: its chance in each state."""
     start: Array
-    start_chance: np.float32
+    start_chance: Array
 
 
 @lru_cache(maxsize=256)
@@ -43,9 +43,8 @@ def _tables(model: ConflictModel) -> _Tables:
     steps = np.eye(len(start))[None]
     while len(steps) < HORIZON:
         steps, step = np.concatenate((steps, steps @ step)), step @ step
-    arrays = steps, steps @ chance, np.stack((1 - chance, chance)), start
-    steps, chances, likelihoods, start32 = (array.astype(np.float32) for array in arrays)
-    return _Tables(steps, chances, likelihoods, start32, np.float32(start @ chance))
+    arrays = steps, steps @ chance, np.stack((1 - chance, chance)), start, start @ chance
+    return _Tables(*(np.asarray(array, np.float32) for array in arrays))
 
 
 def risk(model: ConflictModel, records: Array, round_number: int) -> Array:

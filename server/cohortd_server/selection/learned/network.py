@@ -49,4 +49,6 @@ def forward(parts: list[Any], features: Any, context: Any) -> Any:
 def logits(weights: Array, features: Array, context: Array) -> Array:
     parts = layers(weights, 1)
     chunks = (features[at : at + _CHUNK] for at in range(0, len(features), _CHUNK))
-    return LOGIT_GAIN * np.concatenate([forward(parts, chunk, context[None]) for chunk in chunks], axis=None)
+    outputs: Array = np.concatenate([forward(parts, chunk, context[None]) for chunk in chunks], axis=None)
+    outputs *= LOGIT_GAIN
+    return outputs

@@ -18,10 +18,6 @@ REPLAY_STEPS = 2048
 LESSON_STEPS = 16
 """How many new rounds it waits for before it learns again."""
 
-FAULT_COST = 15.0
-"""In time units, if the whole cohort conflicts or times out."""
-LARGEST_REWARD = LIMIT + FAULT_COST + STANDING_COST * LIMIT
-
 STEP = np.dtype(
     [
         ("round", "<u4"),
@@ -33,6 +29,7 @@ STEP = np.dtype(
         ("context", "<f2", CONTEXT),
         ("places", "<u4", COHORT_SAMPLE),  # where the sampled clients stand among the round's members
         ("time_unit", "<f4"),
+        ("prices", "<f4", 2),
         ("reward", "<f4"),
     ]
 )
@@ -40,6 +37,15 @@ STEP = np.dtype(
 _LATENCY, _STANDING, _RISK, _ROOT_RISK, _BEHIND_PACE = range(FEATURES)
 _PACE_SAMPLE = 64
 _SCALE = 3  # brings the spread of each feature near 1
+
+
+class Prices(NamedTuple):
+    """The weights of the reward that an agent trains on. Eq. 15's own come to about 1 and 5."""
+
+    wait: float
+    """For each time unit that the slowest client takes."""
+    fault: float
+    """If the whole cohort conflicts or times out."""
 
 
 class AgentName(NamedTuple):
@@ -67,21 +73,22 @@ class State:
     features: Array
     context: Array
     time_unit: float
+    prices: Prices
     sample: Array
     """Some of the pool's clients, in random order."""
 
     @classmethod
-    def of(cls, pool: Pool, situation: Situation, risk: Array, count: int) -> "State":
+    def of(cls, pool: Pool, situation: Situation, risk: Array, count: int, prices: Prices) -> "State":
         sample, latency, share = pool.random(_PACE_SAMPLE), situation.latency, count / len(pool)
-        costs = FAULT_COST * risk[sample] + STANDING_COST * situation.standing[sample]
-        pace = _pace(latency[sample], costs, max(1, round(share * len(sample))))
+        costs = prices.fault * risk[sample] + STANDING_COST * situation.standing[sample]
+        pace = _pace(latency[sample], costs / prices.wait, max(1, round(share * len(sample))))
         columns = np.stack((latency - 0.5, situation.standing, risk, np.sqrt(risk), latency > pace))
         columns *= _SCALE
         some = columns[:, sample]
         overdue = np.maximum(-some[_STANDING], 0)
         pooled = np.stack((some[_LATENCY], overdue, some[_ROOT_RISK], some[_BEHIND_PACE])).mean(axis=1)
         context = np.append(pooled, (_SCALE * share, _SCALE * (pace - 0.5)))
-        return cls(columns.T, context.astype(np.float32), situation.time_unit, sample)
+        return cls(columns.T, context.astype(np.float32), situation.time_unit, prices, sample)
 
     def trace(self, pool: Pool, pretrained: bool, primary: Array) -> bytes:
         """The step so far; `finished_steps` adds its reward."""
@@ -91,7 +98,8 @@ class State:
         if len(places) > COHORT_SAMPLE:
             places = pool.rng().choice(places, COHORT_SAMPLE, replace=False)
         step = np.zeros((), STEP)
-        step["round"], step["pretrained"], step["time_unit"] = pool.server_round, pretrained, self.time_unit
+        step["round"], step["pretrained"] = pool.server_round, pretrained
+        step["time_unit"], step["prices"] = self.time_unit, self.prices
         step["pool_size"], step["cohort_size"], step["context"] = len(sample), len(places), self.context
         step["pool"][: len(sample)] = self.features[sample]
         step["cohort"][: len(places)] = self.features[primary[places]]
@@ -117,6 +125,7 @@ def _rewarded(round_: Round) -> tuple[AgentName, Array]:
     if unit:
         latency = np.where(np.isnan(members["duration"]), latency, members["duration"].astype(float) / unit)
     faults = (members["outcome"] == int(Outcome.CONFLICT)) | (members["outcome"] == int(Outcome.TIMED_OUT))
-    costs = FAULT_COST * faults + STANDING_COST * features[:, _STANDING]
-    step["reward"] = -min(latency.max(), LIMIT) - costs.mean()
+    prices = Prices(*step["prices"])
+    costs = prices.fault * faults + STANDING_COST * features[:, _STANDING]
+    step["reward"] = -prices.wait * min(latency.max(), LIMIT) - costs.mean()
     return AgentName(round_.job, round_.server, round_.strategy, bool(step["pretrained"])), step

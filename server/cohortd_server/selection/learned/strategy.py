@@ -9,7 +9,7 @@ from pydantic import Field
 
 from cohortd.columns import Array
 from cohortd_server.selection.learned import network
-from cohortd_server.selection.learned.steps import AgentName, State
+from cohortd_server.selection.learned.steps import AgentName, Prices, State
 from cohortd_server.selection.pool import Pool
 from cohortd_server.selection.reward import FAIRNESS_WEIGHT
 from cohortd_server.selection.situation import FairnessWeight, Situation
@@ -18,6 +18,7 @@ from cohortd_server.selection.strategies.base import Choice, Strategy
 
 class LearnedStrategy(Strategy):
     sees_risk: ClassVar[bool]
+    prices: ClassVar[Prices]
     target_entropy: ClassVar[float]
     """In nats a pick, or if `normalised_entropy`, as a share of a uniform draw's."""
     normalised_entropy: ClassVar[bool]
@@ -44,7 +45,7 @@ class LearnedStrategy(Strategy):
     def choose(self, pool: Pool, count: int, spare: int) -> Choice:
         situation = Situation.of(pool, self.fairness_weight)
         risk = pool.conflict_risk() if self.sees_risk else np.zeros(len(pool), np.float32)
-        state = State.of(pool, situation, risk, count)
+        state = State.of(pool, situation, risk, count, self.prices)
         policy = pool.context.request.policy
         logits = network.logits(
             self.first_policy(self.pretrained) if policy is None else policy, state.features, state.context

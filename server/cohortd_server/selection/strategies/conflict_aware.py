@@ -14,8 +14,8 @@ class ConflictAware(Strategy):
 
     name = "conflict_aware"
 
-    risk_weight: float = Field(8.0, ge=0, le=1e6, description="The cost of a certain conflict.")
-    latency_weight: float = Field(1.0, ge=0, le=1e6, description="The cost of twice the median duration.")
+    risk_weight: float = Field(15.0, ge=0, le=1e6, description="The cost of a certain conflict.")
+    latency_weight: float = Field(4.0, ge=0, le=1e6, description="The cost of twice the median duration.")
     fairness_weight: FairnessWeight = FAIRNESS_WEIGHT
 
     def choose(self, pool: Pool, count: int, spare: int) -> Choice:

@@ -1,3 +1,4 @@
+from cohortd_server.selection.learned.steps import Prices
 from cohortd_server.selection.learned.strategy import LearnedStrategy
 
 
@@ -7,5 +8,6 @@ class Ensac(LearnedStrategy):
     name = "ensac"
 
     sees_risk = False
-    target_entropy = 0.6
+    prices = Prices(wait=1, fault=5)
+    target_entropy = 0.93
     normalised_entropy = True

@@ -1,3 +1,4 @@
+from cohortd_server.selection.learned.steps import Prices
 from cohortd_server.selection.learned.strategy import LearnedStrategy
 
 
@@ -10,5 +11,6 @@ class RlCrp(LearnedStrategy):
     name = "rl_crp"
 
     sees_risk = True
+    prices = Prices(wait=2.5, fault=15)
     target_entropy = 0.6
     normalised_entropy = False
