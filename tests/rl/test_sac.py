@@ -56,9 +56,11 @@ def test_sac_finds_the_best_cohort_its_value_and_the_target_entropy():
 
 
 def test_the_numpy_policy_is_the_torch_actor():
-    agent, (steps, _) = Agent.starting(RL_CRP, pretrained=True), bandit(1)
-    served = network.logits(RL_CRP.first_policy(True), steps["pool"][0, :12].astype(np.float32), CONTEXT)
-    np.testing.assert_allclose(agent._logits(_Batch.of(steps))[0, :12].detach(), served, atol=1e-3)
+    agent, (steps, _) = Agent.starting(RL_CRP, pretrained=True), bandit(100)
+    steps["context"] = context = np.linspace(-1, 1, network.CONTEXT, dtype=np.float16)
+    features = steps["pool"][:, :12].astype(np.float32).reshape(-1, network.FEATURES)
+    served = network.logits(RL_CRP.first_policy(True), features, context.astype(np.float32))
+    np.testing.assert_allclose(agent._logits(_Batch.of(steps))[:, :12].detach().ravel(), served, atol=1e-3)
 
 
 @pytest.mark.parametrize("name", ["rl_crp", "ensac"])

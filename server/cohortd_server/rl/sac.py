@@ -60,11 +60,16 @@ def _mean(values: Tensor, mask: Tensor) -> Tensor:
     return (values * mask).sum(-1) / mask.sum(-1)
 
 
+def _forward(weights: Tensor, outputs: int, features: Tensor, context: Tensor) -> Tensor:
+    own, pooled, bias, inner, inner_bias, last = network.layers(weights, outputs)
+    hidden = (features @ own + (context @ pooled + bias)).clip(min=0)
+    values: Tensor = (hidden @ inner + inner_bias).clip(min=0) @ last
+    return values
+
+
 def _client_values(critics: Tensor, features: Tensor, context: Tensor) -> Tensor:
     """As (critics, states, clients, outputs)."""
-    return torch.stack(
-        [network.forward(network.layers(critic, _CRITIC_OUTPUTS), features, context) for critic in critics]
-    )
+    return torch.stack([_forward(critic, _CRITIC_OUTPUTS, features, context) for critic in critics])
 
 
 def _cohort_value(members: Tensor, mask: Tensor) -> Tensor:
@@ -132,7 +137,7 @@ class Agent:
                 raise Diverged
 
     def _logits(self, batch: _Batch) -> Tensor:
-        logits: Tensor = network.forward(network.layers(self.actor, 1), batch.pool, batch.context)[..., 0]
+        logits = _forward(self.actor, 1, batch.pool, batch.context)[..., 0]
         return (network.LOGIT_GAIN * logits).masked_fill(~batch.in_pool, subsets.ABSENT)
 
     def _try_cohorts(
@@ -177,7 +182,7 @@ class Agent:
         networks, temperatures = self._optimiser.param_groups
         networks["lr"], temperatures["lr"] = rate, _TEMPERATURE_SPEEDUP * rate
         self._optimiser.zero_grad()
-        (critic_loss + actor_loss + temperature_loss).backward()  # type: ignore[no-untyped-call]
+        torch.autograd.backward(critic_loss + actor_loss + temperature_loss)
         self._optimiser.step()
         with torch.no_grad():
             self.targets.lerp_(self.critics, _TARGET_STEP)

@@ -1,4 +1,4 @@
-"""The network that looks at one client at a time. The same code runs on numpy arrays and torch tensors."""
+"""The network that looks at one client at a time: two ReLU layers, with its weights in one vector."""
 
 import math
 from typing import Any
@@ -33,22 +33,29 @@ def random_weights(rng: np.random.Generator, outputs: int) -> Array:
 
 
 def layers(weights: Any, outputs: int) -> list[Any]:
+    """Views of a numpy array or a torch tensor."""
     parts, start = [], 0
     for shape in _shapes(outputs):
         parts.append(weights[start : (start := start + math.prod(shape))].reshape(shape))
     return parts
 
 
-def forward(parts: list[Any], features: Any, context: Any) -> Any:
-    """From (..., clients, FEATURES) and (..., 1, CONTEXT) to (..., clients, outputs)."""
-    own, pooled, bias, inner, inner_bias, last = parts
-    hidden = (features @ own + (context @ pooled + bias)).clip(min=0)
-    return (hidden @ inner + inner_bias).clip(min=0) @ last
-
-
 def logits(weights: Array, features: Array, context: Array) -> Array:
-    parts = layers(weights, 1)
-    chunks = (features[at : at + _CHUNK] for at in range(0, len(features), _CHUNK))
-    outputs: Array = np.concatenate([forward(parts, chunk, context[None]) for chunk in chunks], axis=None)
+    """The actor, for (clients, FEATURES) and one context.
+
+    relu(x + b) is max(x, -b) + b, and that last b is carried into the next layer's. Each layer then passes
+    over the activations once, which halves the time.
+    """
+    own, pooled, bias, inner, inner_bias, last = layers(weights, 1)
+    first = context @ pooled + bias
+    second = first @ inner + inner_bias
+    floors = np.repeat(-np.stack((first, second)), min(len(features), _CHUNK), axis=1)
+    outputs = np.empty((len(features), 1), np.float32)
+    for at in range(0, len(features), _CHUNK):
+        hidden = features[at : at + _CHUNK] @ own
+        for floor, layer in zip(floors, (inner, last), strict=True):
+            hidden = np.maximum(hidden, floor[: len(hidden)], out=hidden) @ layer
+        outputs[at : at + _CHUNK] = hidden
+    outputs += second @ last
     outputs *= LOGIT_GAIN
-    return outputs
+    return outputs[:, 0]
