@@ -165,7 +165,7 @@ class Agent:
             value, _, entropy = self._try_cohorts(following, self.targets, generator)
             target = batch.reward + DISCOUNT * (value + temperature * entropy).mean(1)
         values = _client_values(self.critics, torch.cat((batch.pool, batch.cohort), 1), batch.context)
-        pool, members = values.split([POOL_SAMPLE, COHORT_SAMPLE], 2)
+        pool, members = values[:, :, :POOL_SAMPLE], values[:, :, POOL_SAMPLE:]
         value = _mean(pool[..., 0], batch.in_pool) + _cohort_value(members, batch.in_cohort)
         critic_loss = (value - target).square().mean()
 

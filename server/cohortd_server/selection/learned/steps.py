@@ -82,7 +82,7 @@ class State:
         sample, latency, share = pool.random(_PACE_SAMPLE), situation.latency, count / len(pool)
         costs = prices.fault * risk[sample] + STANDING_COST * situation.standing[sample]
         pace = _pace(latency[sample], costs / prices.wait, max(1, round(share * len(sample))))
-        columns = np.stack((latency - 0.5, situation.standing, risk, np.sqrt(risk), latency > pace))
+        columns: Array = np.stack((latency - 0.5, situation.standing, risk, np.sqrt(risk), latency > pace))
         columns *= _SCALE
         some = columns[:, sample]
         overdue = np.maximum(-some[_STANDING], 0)
