@@ -98,7 +98,7 @@ def test_an_image_of_the_wrong_size_is_named(pictures):
 
 def test_a_missing_package_names_its_extra(pictures, monkeypatch):
     monkeypatch.setitem(sys.modules, "PIL", None)
-    with pytest.raises(Unsupported, match=r"cohortd\[simulate\]"):
+    with pytest.raises(Unsupported, match=r"\.\[simulate\]"):
         datasets.load("cifar10", pictures)
 
 

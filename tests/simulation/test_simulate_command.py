@@ -111,4 +111,4 @@ def test_the_plain_command_needs_no_torch(tmp_path):
 def test_a_missing_package_names_its_extra(package, extra, tmp_path):
     result = simulate_without(package, "paper --figure 2", tmp_path)
     assert result.returncode == 1
-    assert f"cohortd[{extra}]" in result.stderr
+    assert f".[{extra}]" in result.stderr

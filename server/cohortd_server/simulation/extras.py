@@ -12,4 +12,6 @@ def needs_extra(extra: str) -> Iterator[None]:
     try:
         yield
     except ModuleNotFoundError as missing:
-        raise Unsupported(f"{missing.name} is not installed: pip install 'cohortd[{extra}]'") from missing
+        raise Unsupported(
+            f"{missing.name} is not installed: pip install '.[{extra}]' in a checkout"
+        ) from missing

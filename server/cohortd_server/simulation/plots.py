@@ -45,7 +45,7 @@ def figure_png(plots: Sequence[Plot]) -> bytes:
         drawn = io.BytesIO()
         figure.savefig(drawn, format="png")
     small = io.BytesIO()
-    Image.open(drawn).convert("RGB").quantize(128, Image.Quantize.MAXCOVERAGE).save(small, "png")
+    Image.open(drawn).convert("RGB").quantize(256, Image.Quantize.MAXCOVERAGE).save(small, "png")
     return small.getvalue()
 
 

@@ -36,9 +36,10 @@ def conflict_figure(
     conflicts = dict(zip(labels, measured["conflicts"], strict=True))
     bars = [mean_series(label, [""], runs[:, :1]) for label, runs in conflicts.items()]
     lines = [mean_series(label, servers, runs) for label, runs in conflicts.items()]
+    logarithmic = bool(measured["conflicts"].all())
     plots = [
         Plot(f"{servers[0]} servers", "", "conflicts a round", bars, "bar"),
-        Plot("As servers are added", "servers", "conflicts a round", lines),
+        Plot("As servers are added", "servers", "conflicts a round", lines, log_y=logarithmic),
     ]
     tables = [
         Table(
