@@ -15,7 +15,7 @@ from cohortd.errors import InvalidRequest
 from cohortd_server.selection import strategies
 from cohortd_server.selection.strategies.base import Strategy
 
-DEFAULT = "uniform"
+DEFAULT = "adaptive"
 
 
 @cache

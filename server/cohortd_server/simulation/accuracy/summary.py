@@ -102,7 +102,7 @@ class Summary:
             "Simulated minutes",
             "Test accuracy, %",
             series,
-            y_range=(max(target - 25, 0), target + 4),
+            y_range=(max(target - 21, 0), target + 5),
             levels={"target": target},
         )
 
