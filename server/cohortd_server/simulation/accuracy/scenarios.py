@@ -15,7 +15,7 @@ class Scenario:
     clients: int = 1_000
     quorum: int = 10
     servers: int = 1
-    """They train one model in step, and each reaches a random 60% of the clients."""
+    """They train one model in step. A client is in reach of one, and of each other with chance 0.6."""
     cross_silo: bool = False
     """Sites are always online."""
     alpha: float | None = 0.5
