@@ -187,4 +187,4 @@ main()
 """
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     assert (done.returncode, done.stdout) == (1, "3\n")
-    assert "pip install 'cohortd[rl]'" in done.stderr
+    assert "pip install '.[rl]'" in done.stderr

@@ -47,7 +47,7 @@ def _supervise(connection: Connection, redis_url: str, stop: threading.Event) ->
             _log.warning(
                 "not_learning",
                 reason="torch is not installed, so policies stay as they are",
-                fix="pip install 'cohortd[rl]', or run `cohortd learn` where it is installed",
+                fix="pip install '.[rl]' in a checkout, or run `cohortd learn` where it is installed",
             )
             return
         # The URL can hold a password, so it stays off the command line.
@@ -55,7 +55,7 @@ def _supervise(connection: Connection, redis_url: str, stop: threading.Event) ->
             [sys.executable, "-m", "cohortd_server", "learn", "--child"],
             env=os.environ | {"COHORTD_REDIS_URL": redis_url},
             stdin=subprocess.PIPE,
-            start_new_session=True,
+            process_group=0,  # spares it Ctrl-C; in a session of its own, Linux would disregard its niceness
         ) as child:
             while child.poll() is None and not stop.wait(0.2):
                 pass
