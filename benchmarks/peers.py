@@ -4,7 +4,6 @@ import multiprocessing
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from types import SimpleNamespace
 
 import grpc
 import numpy as np
@@ -13,12 +12,19 @@ from benchmarks.timing import Trial, plain
 from cohortd.transport import MESSAGE_OPTIONS
 
 
+class _Client:
+    """A plain object: the cheapest thing for Flower to walk over."""
+
+    def __init__(self, cid: str, battery_level: float) -> None:
+        self.cid, self.battery_level = cid, battery_level
+
+
 def flower_manager(size: int):
     from flwr.server.client_manager import SimpleClientManager
 
     manager, rng = SimpleClientManager(), np.random.default_rng(0)
     for cid, battery in zip(rng.integers(2**63, size=size).tolist(), rng.random(size).tolist(), strict=True):
-        manager.register(SimpleNamespace(cid=str(cid), battery_level=battery))
+        manager.register(_Client(str(cid), battery))
     return manager
 
 
