@@ -42,6 +42,7 @@ class Fleet:
         for start in range(0, total, _SEEDING_COHORT):
             cohort = job.select(shuffled[start : start + _SEEDING_COHORT], fraction=1)
             job.report(cohort, Results(cohort.primary, **self.results(len(cohort.primary))))
+        job.cancel(job.select(self.ids[:1], 1))  # the commit after a large one writes its pages
 
     def job(self, strategy: str, on: Any = None, filters: Filters | None = FILTERS, **options: Any) -> Job:
         return (on or self.client).job(

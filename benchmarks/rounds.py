@@ -76,7 +76,7 @@ def strategies(bench: Bench) -> None:
 def inputs(bench: Bench) -> None:
     """`ucb` by count, by kind of id, from arrays and from lists, and through asyncio."""
     sizes, columns = bench.sizes(100, 10_000, 100_000, 1_000_000), []
-    with asyncio.Runner() as loop:
+    with asyncio.Runner() as loop, peers.bare_grpc() as take:
 
         async def connect():
             return AsyncClient(bench.service.address)
@@ -88,11 +88,15 @@ def inputs(bench: Bench) -> None:
             lists = {name: values.tolist() for name, values in fleet.reports.items()}
             lists["network"] = [Network(code).name.lower() for code in lists["network"]]
             trials = {f"count {n:,}": fleet.rounds(job, min(n, size // 2)) for n in (10, 100, 10_000)}
-            trials["asyncio"] = fleet.rounds(fleet.job("ucb", on=client), count, wait=loop.run)
+            trials["asyncio"] = fleet.rounds(
+                fleet.job("ucb", on=client), count, wait=loop.get_loop().run_until_complete
+            )
             trials["plain lists"] = fleet.listed().rounds(job, count, lists)
             for id_kind in ("string", "uuid"):
                 other = bench.fleet(size, id_kind)
                 trials[f"{id_kind} ids"] = other.rounds(other.job("ucb"), count)
+            payloads = other.payloads(count)
+            trials["bare gRPC, the bytes of uuid ids"] = plain(lambda sent=payloads: list(map(take, sent)))
             trials["Flower's sampler"] = peers.flower_sampler(size, count)
             columns.append(side_by_side(trials, bench.seconds / 2))
         loop.run(client.close())

@@ -5,6 +5,7 @@ import difflib
 import enum
 import math
 from collections.abc import Iterable, Mapping, Sequence, Set
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -78,6 +79,8 @@ RESULT_COLUMNS = {
     "reward": Column("number", low=-1e15),
 }
 
+_BATCH = 8_192
+_UINT64 = "L" if array.array("L").itemsize == 8 else "Q"  # "L" converts twice as fast
 _NETWORK_CODES = {network.value: network.name for network in Network}
 _NETWORK_NAMES = {network.name.lower(): network for network in Network} | {
     "": Network.UNKNOWN,
@@ -125,12 +128,25 @@ def pack_names(field: str, values: Sequence[Any] | Array, *, labels: bool = Fals
         if values.ndim == 1 and values.dtype.kind == "i" and values.min(initial=0) >= 0:
             return np.ascontiguousarray(values, dtype="<i8").view("<u8")
         values = values.tolist()
+    if not values or not isinstance(values[0], str):
+        with suppress(TypeError, OverflowError):
+            return np.frombuffer(array.array(_UINT64, values), dtype="<u8")
+    # In batches that stay in cache: each copy of a million texts at once costs more than joining them.
+    return b"".join(
+        _pack_texts(field, values[start : start + _BATCH], start, labels)
+        for start in range(0, len(values), _BATCH)
+    )
+
+
+def _pack_texts(field: str, values: Sequence[Any], start: int, labels: bool) -> bytes:
     try:
-        if not values or not isinstance(values[0], str):
-            return np.frombuffer(array.array("Q", values), dtype="<u8")
         text = "\0".join(values)
-    except (TypeError, OverflowError):
-        texts = map(label_text, values) if labels else (_id_text(field, *item) for item in enumerate(values))
+    except TypeError:
+        texts = (
+            map(label_text, values)
+            if labels
+            else (_id_text(field, *item) for item in enumerate(values, start))
+        )
         text = "\0".join(texts)
     try:
         packed = text.encode() + b"\0"
@@ -138,7 +154,7 @@ def pack_names(field: str, values: Sequence[Any] | Array, *, labels: bool = Fals
         raise InvalidRequest(f"{field} must be valid Unicode: {error}") from None
     if len(packed) - np.count_nonzero(np.frombuffer(packed, np.uint8)) != len(values):
         at = next(at for at, value in enumerate(values) if "\0" in str(value))
-        raise InvalidRequest(f"{field}[{at}] is {values[at]!r}: remove the NUL character")
+        raise InvalidRequest(f"{field}[{start + at}] is {values[at]!r}: remove the NUL character")
     return packed
 
 

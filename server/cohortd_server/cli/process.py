@@ -63,6 +63,7 @@ def run_replica(
             stack.enter_context(learner_child(connection, url))
         metrics_address = monitoring.serve(metrics_listen, replica.ready)
         stop = stop_signal()
+        sys.setswitchinterval(0.0005)  # a small call waits this long for a large one, many times over
         gc.freeze()  # else every full collection walks all that was imported, in the middle of a call
         replica.start()
         storage = {} if redis_url else {"data_dir": str(data_dir)}

@@ -131,7 +131,7 @@ class Ids:
         if isinstance(names, np.ndarray):
             limits.check(field, len(names), limits.CANDIDATES, "send fewer")
             return cls(np.require(names, requirements="A"))
-        data = np.frombuffer(b"".join((names, bytes(PADDING))), np.uint8)
+        data = np.concatenate((np.frombuffer(names, np.uint8), np.zeros(PADDING, np.uint8)))
         terminators = data[: len(names)] == 0
         limits.check(field, np.count_nonzero(terminators), limits.CANDIDATES, "send fewer")
         if len(names) and not terminators[-1]:
