@@ -87,7 +87,7 @@ def inputs(bench: Bench) -> None:
             count, job = min(100, size // 2), fleet.job("ucb")
             lists = {name: values.tolist() for name, values in fleet.reports.items()}
             lists["network"] = [Network(code).name.lower() for code in lists["network"]]
-            trials = {f"count {n:,}": fleet.rounds(job, min(n, size // 2)) for n in (10, 100, 10_000)}
+            trials = {f"count {n:,}": fleet.rounds(job, min(n, size // 2)) for n in (10, 100)}
             trials["asyncio"] = fleet.rounds(
                 fleet.job("ucb", on=client), count, wait=loop.get_loop().run_until_complete
             )
@@ -98,7 +98,9 @@ def inputs(bench: Bench) -> None:
             payloads = other.payloads(count)
             trials["bare gRPC, the bytes of uuid ids"] = plain(lambda sent=payloads: list(map(take, sent)))
             trials["Flower's sampler"] = peers.flower_sampler(size, count)
-            columns.append(side_by_side(trials, bench.seconds / 2))
+            # Apart, as the next commit writes a large cohort's pages and another trial would pay for that.
+            large = {"count 10,000": fleet.rounds(job, min(10_000, size // 2))}
+            columns.append(side_by_side(trials, bench.seconds / 2) | side_by_side(large, bench.seconds))
         loop.run(client.close())
     rows = [[name, *(ms(timings[name].median) for timings in columns)] for name in columns[0]]
     print_table("Median ms a ucb round", ["Variation", *(f"{size:,}" for size in sizes)], rows)
