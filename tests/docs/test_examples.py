@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 
+import cohortd
 from cohortd import Client
 from cohortd.client import DEFAULT_TARGET
 from cohortd_server.cli.local import local_service
@@ -46,6 +47,23 @@ def test_python_examples(address, page):
     exec(compile(code, page, "exec"), {})
     with Client(address) as client:
         assert client.populations().items
+
+
+@pytest.mark.parametrize("page", ["docs/strategies.md", "docs/conflicts.md"])
+def test_fragments_that_assume_a_client_and_candidates(address, page):
+    ids = list(range(200))
+    with Client(address) as client:
+        names = {
+            **vars(cohortd),
+            "client": client,
+            "candidates": cohortd.Candidates(ids, channel_quality=100),
+            "ids": ids,
+            "expected": ids,
+            "outcomes": ["conflict", *["completed"] * 4],
+            "seconds": 5,
+        }
+        exec(compile(blocks(page, "python"), page, "exec"), names)
+    assert names["cohort"].primary
 
 
 def test_command_line_example(address, tmp_path):
