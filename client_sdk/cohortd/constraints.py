@@ -12,6 +12,10 @@ Test = Callable[[Array, Any], Array]
 """Given a column and a threshold, says who fails. An unknown value does not."""
 
 
+def count_for_fraction(fraction: float, available: int, min_count: int) -> int:
+    return max(1, min_count, round(fraction * available))
+
+
 def below(values: Array, threshold: float) -> Array:
     return values < np.float32(threshold)  # rounded like the values, so that 0.7 is not below 0.7
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from cohortd.answers import Cohort, Receipt
 from cohortd.columns import Flag, as_sequence
-from cohortd.constraints import Constraints, Filters
+from cohortd.constraints import Constraints, Filters, count_for_fraction
 from cohortd.errors import InvalidRequest, NotEnoughClients, Unavailable
 from cohortd.inputs import Candidates
 from cohortd.transport import Call
@@ -69,7 +69,7 @@ def draw(
     pool = np.flatnonzero(eligible)
     if len(pool) < min_count:
         raise NotEnoughClients.counted(len(pool), min_count, excluded)
-    count = count or max(1, min_count, round((fraction or 0) * (len(sent) - excluded.get("unavailable", 0))))
+    count = count or count_for_fraction(fraction or 0, len(sent) - excluded.get("unavailable", 0), min_count)
     primary = np.random.default_rng().choice(pool, min(count, len(pool)), replace=False)
     return Cohort(
         round_id="",

@@ -5,6 +5,7 @@ import numpy as np
 
 from cohortd.answers import Explanation
 from cohortd.columns import Array
+from cohortd.constraints import count_for_fraction
 from cohortd.errors import NotEnoughClients
 from cohortd_server.selection import backups, bandwidth, explain, filters, limits, opening
 from cohortd_server.selection.constraints import constraint_rules
@@ -130,7 +131,7 @@ def _count(screening: Screening, superseded: Round | None) -> int:
         count = max(0, request.concurrency - in_flight)
     elif request.fraction:
         available = len(screening.everyone) - screening.counts().get(filters.AVAILABLE.reason, 0)
-        count = max(1, request.min_count, round(request.fraction * available))
+        count = count_for_fraction(request.fraction, available, request.min_count)
     else:
         count = request.count or 0
     limits.check("count", count, limits.COHORT, "ask for fewer clients")
