@@ -1,0 +1,205 @@
+"""The calls that start a round."""
+
+import secrets
+from collections.abc import Iterable
+from dataclasses import replace
+from functools import partial
+from typing import Any, Literal
+
+from cohortd import combining, fallback
+from cohortd.answers import Cohort
+from cohortd.columns import ClientId
+from cohortd.constraints import Bandwidth, Constraints, Filters
+from cohortd.errors import InvalidRequest, Unavailable
+from cohortd.fallback import WithFallback
+from cohortd.inputs import Candidates, Results, as_candidates
+from cohortd.job_handle import JobHandle, RoundRef
+from cohortd.sharing import OnWait
+from cohortd.transport import messages
+from cohortd.transport.arrivals import SentArrivals
+from cohortd.transport.channels import Call
+from cohortd.transport.messages import call
+from cohortd.transport.steps import Steps
+from cohortd.transport.succession import Succession
+from cohortd.transport.waiting import in_queue
+
+
+class SelectionCalls(JobHandle):
+    def _select(
+        self,
+        candidates: Candidates | Iterable[ClientId] | None = None,
+        count: int | None = None,
+        *,
+        fraction: float | None = None,
+        concurrency: int | None = None,
+        across_servers: bool = False,
+        results: Results | Iterable[ClientId] | None = None,
+        rounds: Iterable[RoundRef] | None = None,
+        min_count: int = 1,
+        quorum: int | None = None,
+        backups: int | Literal["auto"] | None = None,
+        filters: Filters | None = None,
+        constraints: Constraints | None = None,
+        bandwidth: Bandwidth | None = None,
+        work: tuple[float, float] | None = None,
+        wait_seconds: float | None = None,
+        on_wait: OnWait | None = None,
+        exclusive: bool = True,
+        lease_seconds: float = 300,
+        keep_alive: bool = True,
+        overlap: bool = False,
+        model_version: int | None = None,
+        seed: int | None = None,
+        request_id: str | None = None,
+        dry_run: bool = False,
+        explain: Iterable[ClientId] | None = None,
+    ) -> Call[Cohort] | Steps[Cohort] | WithFallback[Cohort]:
+        """Choose and lease `count` clients, a `fraction` of those available, or a top-up to a `concurrency`.
+
+        Without `candidates`, it chooses among the devices that are checked in.
+
+        Too few eligible clients give a short cohort; fewer than `min_count` raise `NotEnoughClients`.
+        With `wait_seconds`, it first waits up to that long in the population's queue for a full cohort.
+        Meanwhile `on_wait` is told its place at least twice a second, and ends the wait by returning True.
+        `quorum` is how many successes the round needs. `backups` is a number, or "auto" for enough to reach
+        the quorum with 95% confidence. `filters` and `constraints` hold together with the job's own.
+
+        A `concurrency` and its group limits count this server's clients in flight, or with `across_servers`
+        the whole job's. A top-up can first take `results` and their `rounds`, as `report_arrivals` would, in
+        the same step. It then has a `receipt`, and is empty where it would have raised `NotEnoughClients`.
+
+        Leases are renewed in the background unless `keep_alive` is false, and `exclusive=False` neither
+        takes nor sees them. The previous round of this handle in this thread or task ends here, blaming
+        nobody, unless `overlap` or `concurrency` is given. A repeat with the same `request_id` returns the
+        first answer, or raises `RoundClosed` once that round has ended. A `dry_run` changes nothing. The
+        cohort says why each client in `explain` was or was not picked.
+        """
+        sizes = {"count": count, "fraction": fraction, "concurrency": concurrency}
+        if len(given := [f"{name} is {size}" for name, size in sizes.items() if size is not None]) > 1:
+            raise InvalidRequest(f"{' and '.join(given)}: give only one")
+        sent = None if candidates is None else as_candidates(candidates)
+        filters = combining.filters(self.filters, filters)
+        constraints = combining.constraints(self.constraints, constraints)
+        messages.check_type("bandwidth", bandwidth, Bandwidth)
+        if isinstance(backups, str) and backups != "auto":
+            raise InvalidRequest(f"backups is {backups!r}: give a number or 'auto'")
+
+        if results is None and rounds is not None:
+            raise InvalidRequest("rounds are given without results: give both")
+        arrivals = None if results is None else SentArrivals(self, results, rounds)
+        succession = Succession(self, keep_alive=keep_alive, overlap=overlap, lasting=bool(concurrency))
+
+        def finish(answer: Any) -> Cohort:
+            if self.fallback and sent is not None:
+                self._known_rules.note(self.population, sent, answer)
+            cohort = messages.read_cohort(answer, sent)
+            if arrivals:
+                cohort = replace(cohort, receipt=arrivals.finish(answer.receipt))
+            return succession.begin(cohort, lease_seconds, answer.superseded_round_ids, bool(request_id))
+
+        selection_id = request_id or secrets.token_hex(16)
+        asking = call(
+            "SelectClients",
+            finish,
+            request_id=selection_id,
+            **self._choosing(filters, constraints),
+            candidates=sent,
+            count=count,
+            fraction=fraction,
+            concurrency=concurrency,
+            across_servers=across_servers,
+            arrivals=arrivals and arrivals.message,
+            min_count=min_count,
+            quorum=quorum,
+            backup_count=None if backups == "auto" else backups,
+            auto_backups=backups == "auto" or None,
+            exclusive=exclusive,
+            lease_seconds=lease_seconds,
+            model_version=model_version,
+            seed=seed,
+            dry_run=dry_run,
+            priority=self.priority,
+            weight=None if self.weight == 1 else self.weight,
+            wait_seconds=wait_seconds or None,
+            fallback=self.fallback and sent is not None,
+            bandwidth=bandwidth and vars(bandwidth),
+            work=None if work is None else messages.work_fields(work),
+            explain=None if explain is None else messages.ids("explain", explain),
+            **succession.request_fields(),
+        )
+        selection = (
+            in_queue(asking, self, succession, selection_id, wait_seconds, on_wait)
+            if wait_seconds
+            else asking
+        )
+        if not self.fallback or dry_run or sent is None:
+            return selection
+        filters, constraints = filters or Filters(), constraints or Constraints()
+        fallback.check_allowed(
+            self.strategy, sent, filters, constraints, concurrency=concurrency, bandwidth=bandwidth
+        )
+        exempt = partial(self._known_rules.exempt, self.population)
+        return WithFallback(
+            selection,
+            partial(fallback.draw, sent, count, fraction, min_count, quorum, filters, constraints, exempt),
+        )
+
+    def _observe(
+        self,
+        candidates: Candidates | Iterable[ClientId],
+        chosen: Iterable[ClientId],
+        *,
+        quorum: int | None = None,
+        filters: Filters | None = None,
+        constraints: Constraints | None = None,
+        lease_seconds: float = 300,
+        keep_alive: bool = True,
+        overlap: bool = False,
+        model_version: int | None = None,
+        seed: int | None = None,
+        request_id: str | None = None,
+    ) -> Call[Cohort] | WithFallback[Cohort]:
+        """Shadow mode: start a round of the candidates that you have `chosen` yourself, and lease nobody.
+
+        Report against the cohort as usual, and the job learns from it. Its `would_pick` is whom the strategy
+        would have picked, under `filters` and `constraints`. The other options are as in `select`.
+        """
+        sent, own = as_candidates(candidates), as_candidates(chosen)
+        succession = Succession(self, keep_alive=keep_alive, overlap=overlap)
+
+        def finish(answer: Any) -> Cohort:
+            cohort = messages.read_cohort(answer, sent)
+            return succession.begin(cohort, lease_seconds, answer.superseded_round_ids, bool(request_id))
+
+        def unrecorded(outage: Unavailable | None) -> Cohort:
+            primary, warning = own.ids_at(list(range(len(own)))), f"the round was not recorded: {outage}"
+            return Cohort(round_id="", round_number=0, primary=primary, warnings=[warning], fallback=True)
+
+        asking = call(
+            "SelectClients",
+            finish,
+            **self._choosing(
+                combining.filters(self.filters, filters), combining.constraints(self.constraints, constraints)
+            ),
+            request_id=request_id,
+            candidates=sent,
+            chosen=messages.packed_ids(own.packed_ids),
+            quorum=quorum,
+            lease_seconds=lease_seconds,
+            model_version=model_version,
+            seed=seed,
+            **succession.request_fields(),
+        )
+        return WithFallback(asking, unrecorded) if self.fallback else asking
+
+    def _choosing(self, filters: Filters | None, constraints: Constraints | None) -> dict[str, Any]:
+        """The fields that say who chooses, and how."""
+        return {
+            "population": self.population,
+            "job": self.name,
+            "server": self.server,
+            "strategy": self.strategy,
+            "params": {name: str(value) for name, value in self.params.items() if value is not None},
+            "filters": filters and messages.filters_fields(filters),
+            "constraints": constraints and messages.constraints_fields(constraints),
+        }
