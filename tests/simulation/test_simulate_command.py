@@ -52,7 +52,7 @@ def test_uniform_conflicts_match_their_expectation_and_leases_end_them(tmp_path)
 
 
 def test_a_live_service_gives_the_same_results(replicas, tmp_path):
-    arguments = "--strategy fair --servers 2 --rounds 15 --worlds 1"
+    arguments = "--strategy fair --servers 2 --rounds 15 --training-worlds 0"
     live = simulate(f"{arguments} --service {replicas[0].address}", tmp_path)
     assert live == simulate(arguments, tmp_path)
 
@@ -109,15 +109,27 @@ def test_a_misspelt_strategy_fails_before_the_others_are_played(tmp_path, monkey
 
 def test_a_narrow_terminal_shows_the_whole_of_each_label(tmp_path):
     arguments = ["--strategy", "conflict_aware:risk_weight=98765", "--rounds", "2", "--out", str(tmp_path)]
+    arguments += ["--training-worlds", "0"]
     printed = CliRunner().invoke(app, arguments, env={"COLUMNS": "80"}).stdout
     assert "…" not in printed
     assert "765" in printed
 
 
-def test_the_plain_command_needs_no_torch(tmp_path):
-    result = simulate_without("torch", "--rounds 5 --worlds 1", tmp_path)
+def test_the_plain_command_opens_with_a_conclusion_on_adaptive_and_needs_no_torch(tmp_path):
+    result = simulate_without("torch", "--rounds 5 --training-worlds 1 --seed 3", tmp_path)
     assert result.returncode == 0, result.stderr
-    assert "conflict_aware" in result.stdout
+
+    race, contention = json.loads((tmp_path / "cohortd-report/report.json").read_bytes())["sections"]
+    uniform, adaptive = race["plots"][0]["series"]
+    target = race["plots"][0]["levels"]["target"]
+    theirs, ours = (run["x"][np.argmax(np.array(run["y"]) >= target)] for run in (uniform, adaptive))
+    opening = (
+        f"Over 1 simulated training job, adaptive reached the target accuracy {theirs / ours:.2f} times "
+        "sooner than random sampling"
+    )
+    assert " ".join(result.stdout.split()).startswith(opening)
+    page = (tmp_path / "cohortd-report/report.html").read_text("utf-8")
+    assert page.index(opening) < page.index(contention["conclusions"][0]) < page.index("<h2>")
 
 
 @pytest.mark.parametrize(("package", "extra"), [("matplotlib", "simulate"), ("torch", "rl")])

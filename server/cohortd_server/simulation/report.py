@@ -62,6 +62,8 @@ class Section:
     text: str = ""
     plots: Sequence[Plot] = ()
     tables: Sequence[Table] = ()
+    conclusions: Sequence[str] = ()
+    """What the results come to, in plain words. The report opens with these paragraphs."""
 
 
 @dataclass(frozen=True)
@@ -71,6 +73,10 @@ class Report:
     sections: Sequence[Section]
     data: Any = None
     """Raw results, for the JSON only: anything that msgspec encodes, arrays and paths."""
+
+    @property
+    def conclusions(self) -> list[str]:
+        return [text for section in self.sections for text in section.conclusions]
 
 
 def mean_series(label: str, x: Numbers | Sequence[str], runs: Sequence[Numbers] | Numbers) -> Series:

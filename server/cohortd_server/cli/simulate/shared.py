@@ -99,7 +99,7 @@ class Simulation:
         return partial(self._progress.advance, self._progress.add_task(escape(label), total=total))
 
     def publish(self, report: "Report") -> None:
-        """Write the report's files, and print its tables."""
+        """Write the report's files, and print its conclusions and tables."""
         from rich import box
         from rich.console import Console
         from rich.table import Column, Table
@@ -107,7 +107,9 @@ class Simulation:
         shared = {"seed": self._options.seed, "service": self._options.service or "in process"}
         page = self._write(replace(report, settings={**report.settings, **shared}), self._options.out)
         self._progress.stop()
-        console = Console(markup=False, highlight=False)
+        console = Console(markup=False, highlight=False, emoji=False)
+        for conclusion in report.conclusions:
+            console.print(conclusion, end="\n\n")
         for table in (table for section in report.sections for table in section.tables):
             first, *rest = table.columns
             columns = (Column(name, justify="right", overflow="fold") for name in rest)

@@ -55,7 +55,19 @@ def comparison(arena: Arena, methods: Sequence[Method], worlds: Sequence[World],
         "client. Double-booked places are the part that the service's own servers caused. Figures are means "
         "for a round, and error bars span the worlds."
     )
-    return Section("comparison", "Conflicts, speed and fairness", text, plots, tables)
+    conflicts = {mode: values[..., 0].mean(0) for mode, values in measured.items()}
+    losses = "; ".join(
+        f"{label} lost {before:.1f} without leases and {after:.1f} with them"
+        for label, before, after in zip(labels, *conflicts.values(), strict=True)
+    )
+    world = worlds[0]
+    conclusion = (
+        f"When edge servers picked {world.servers * world.count} of {world.covered} shared clients a round, "
+        f"picks that were busy elsewhere were lost: {losses}."
+    )
+    if conflicts["With leases"].any():
+        conclusion += " Leases do not bind the rivals outside the service, who took the rest."
+    return Section("comparison", "Conflicts, speed and fairness", text, plots, tables, [conclusion])
 
 
 def _measure(arena: Arena, method: Method, world: World, rounds: int, leases: bool) -> dict[str, float]:
