@@ -11,10 +11,11 @@ import psutil
 import pytest
 
 import cohortd
+import cohortd_server
 from cohortd.adapters.nvflare import CohortdFedAvg
 from tests.integrations.flower_nodes import Federation, LegacyApi, MessageApi
 
-SDK_UNDER_TEST = Path(cohortd.__file__).parents[1]
+UNDER_TEST = [Path(package.__file__).parents[1] for package in (cohortd, cohortd_server)]
 
 
 @pytest.fixture
@@ -57,7 +58,7 @@ def spawn(tmp_path):
     """Starts a framework's program, confined to loopback and this test's folder, and ends it afterwards."""
     env = {name: value for name, value in os.environ.items() if not name.startswith("COHORTD_")} | {
         "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}",
-        "PYTHONPATH": f"{Path(__file__).with_name('loopback')}{os.pathsep}{SDK_UNDER_TEST}",
+        "PYTHONPATH": os.pathsep.join(map(str, [Path(__file__).with_name("loopback"), *UNDER_TEST])),
         "PYTHONUNBUFFERED": "1",
         "HOME": str(tmp_path),
         "TMPDIR": str(tmp_path),

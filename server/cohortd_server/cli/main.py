@@ -6,7 +6,18 @@ import sys
 import typer
 
 from cohortd.errors import CohortdError
-from cohortd_server.cli import backup, console, credentials, demo, health, learn, replay, serve, simulate
+from cohortd_server.cli import (
+    backup,
+    console,
+    credentials,
+    demo,
+    health,
+    learn,
+    race,
+    replay,
+    serve,
+    simulate,
+)
 from cohortd_server.cli.remote import check_ins, erasure, inspection, rounds, rules, summary
 from cohortd_server.cli.remote.audit import command as audit
 
@@ -20,6 +31,7 @@ app.command()(serve.serve)
 app.command()(learn.learn)
 app.command()(learn.pretrain)
 app.command()(demo.demo)
+app.command()(race.race)
 app.command()(replay.replay)
 app.command()(health.health)
 app.command(rich_help_panel="Inspect", context_settings={"default_map": console.DEFAULTS})(console.console)

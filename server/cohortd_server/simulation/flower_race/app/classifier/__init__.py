@@ -1,0 +1,1 @@
+"""A small neural network that classifies images, trained by FedAvg."""
