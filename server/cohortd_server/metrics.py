@@ -1,11 +1,13 @@
 """Every Prometheus metric. No label holds a client id, and the labels that users name are bounded."""
 
 import threading
+from bisect import bisect_left
 from functools import cache
 from typing import Any
 
 import numpy as np
-from prometheus_client import Counter, Gauge, Histogram
+import prometheus_client
+from prometheus_client import Counter, Gauge
 
 from cohortd.columns import Array
 
@@ -19,9 +21,15 @@ _TRAINING = (0.1, 0.3, 1, 2, 5, 10, 20, 30, 60, 120, 300, 600, 1_200, 1_800, 3_6
 _JOB = ("population", "fl_job")  # Prometheus keeps the label `job` for its scrape jobs
 
 
-class BulkHistogram(Histogram):
+class Histogram(prometheus_client.Histogram):
+    """The library's takes microseconds over each value, as it walks the buckets."""
+
+    def observe(self, amount: float, exemplar: object = None) -> None:
+        self._sum.inc(amount)
+        self._buckets[bisect_left(self._upper_bounds, amount)].inc(1)
+
     def observe_all(self, values: Array, times: Array | None = None) -> None:
-        """`observe` for many values, each so many `times`. The library takes microseconds over each."""
+        """`observe` for many values, each so many `times`."""
         counts = np.bincount(np.searchsorted(self._upper_bounds, values), times, len(self._buckets))
         for bucket, count in zip(self._buckets, counts.tolist(), strict=True):
             bucket.inc(count)
@@ -55,8 +63,8 @@ EVENNESS = Gauge("cohortd_evenness", "How evenly selections are spread; 1 is the
 LEFT_OUT = Gauge(
     "cohortd_left_out_share", "Recent candidates whose group is left out, as a share.", (*_JOB, "by")
 )
-ROUND_SECONDS = BulkHistogram("cohortd_round_seconds", "How long rounds took.", _JOB, buckets=_TRAINING)
-CLIENT_SECONDS = BulkHistogram(
+ROUND_SECONDS = Histogram("cohortd_round_seconds", "How long rounds took.", _JOB, buckets=_TRAINING)
+CLIENT_SECONDS = Histogram(
     "cohortd_client_seconds", "The reported durations of clients that completed.", _JOB, buckets=_TRAINING
 )
 REFUSED = Counter("cohortd_refused_selections_total", "Selections refused, by error.", (*_JOB, "kind"))
@@ -83,6 +91,8 @@ _lock = threading.Lock()
 
 def bounded(*names: str) -> tuple[str, ...]:
     """These label values, for the first `MAX_LABELLED` combinations seen; `OTHER` for the rest."""
+    if names in _labelled:
+        return names
     with _lock:
         if len(_labelled) < MAX_LABELLED:
             _labelled.add(names)

@@ -129,7 +129,7 @@ class Replicas:
         if tls and not isinstance(tls, Tls):
             raise errors.InvalidRequest("tls must be a Tls, such as Tls() for the system's roots")
         self._credentials = tls and grpc.ssl_channel_credentials(tls.ca, tls.key, tls.certificate)
-        self._current = 0
+        self._current, self._one_name_for_several = 0, _may_be_several(self.targets[0])
 
     def open(self, api: Any, target: str) -> Any:
         """A channel from `api`, which is `grpc` or `grpc.aio`."""
@@ -157,7 +157,7 @@ class Replicas:
                 return
             self._current = (first + attempt) % size
             # A replica that hangs must leave time for another. Behind one name, the second try finds it.
-            limited = size > 1 or (_may_be_several(self.targets[0]) and left > timeout * 2 / 3)
+            limited = size > 1 or (self._one_name_for_several and left > timeout * 2 / 3)
             wait = min(left, timeout / max(3, size + 1)) if limited else left
             yield pause, self.targets[self._current], wait
 

@@ -19,6 +19,8 @@ from cohortd.v1 import clients_pb2, inspection_pb2, selection_pb2
 
 T = TypeVar("T")
 
+_COLUMNAR = {"candidates", "clients", "results"}
+
 
 def call(method: str, finish: Callable[[Any], T], **fields: Any) -> Call[T]:
     """A call of `method`, whose response goes to `finish`. It gets a request id if it takes one."""
@@ -28,12 +30,13 @@ def call(method: str, finish: Callable[[Any], T], **fields: Any) -> Call[T]:
     return Call(method, _encode(request, fields), lambda answer: finish(response.FromString(answer)))
 
 
-def _encode(message: Any, fields: dict[str, Any]) -> wire.Parts:
+def _encode(message: Any, given: dict[str, Any]) -> wire.Parts:
     parts: wire.Parts = []
-    for name, value in fields.items():
-        if isinstance(value, Candidates | Results):
-            parts += wire.delimited(message.DESCRIPTOR.fields_by_name[name].number, encode_clients(value))
-            fields[name] = None
+    fields = {name: value for name, value in given.items() if value is not None}
+    for name in fields.keys() & _COLUMNAR:
+        if isinstance(fields[name], (Candidates, Results)):
+            number = message.DESCRIPTOR.fields_by_name[name].number
+            parts += wire.delimited(number, encode_clients(fields.pop(name)))
     try:
         head = message(**fields).SerializeToString()
     except (TypeError, ValueError):
@@ -150,6 +153,11 @@ def work_fields(work: Any) -> dict[str, float]:
         ) from None
 
 
+def _as_dict(entries: Any) -> dict[str, Any]:
+    """A protobuf map. `dict` would read it through the slow, generic views of a mapping."""
+    return {key: entries[key] for key in entries}
+
+
 def optional(message: Any, name: str) -> Any:
     return getattr(message, name) if message.HasField(name) else None
 
@@ -169,7 +177,7 @@ def _reader(kind: Any) -> Callable[[Any], Any]:
             item = _reader(arguments[0])
             return lambda message: list(map(item, get(message)))
         if origin is dict:
-            return lambda message: dict(get(message))
+            return lambda message: _as_dict(get(message))
         if type(None) in arguments and is_dataclass(arguments[0]):
             present = field(name, arguments[0])
             return lambda message: present(message) if message.HasField(name) else None
@@ -187,22 +195,27 @@ def read(kind: Callable[..., T], message: Any) -> T:
     return value
 
 
-def _picked(picks: clients_pb2.Picks, sent: Candidates | Results) -> list[ClientId]:
-    return list(picks.ids.texts[:]) if sent.all_texts else sent.ids_at(picks.positions[:])
+def _picked(response: Any, name: str, sent: Candidates | Results | None) -> list[ClientId]:
+    """The ids in a field of `Picks`, in the types that they were `sent` in."""
+    if not response.HasField(name):
+        return []
+    picks: clients_pb2.Picks = getattr(response, name)
+    if sent is None or sent.all_texts:
+        return list(picks.ids.texts[:])
+    return sent.ids_at(picks.positions[:])
 
 
-def as_checked_in(texts: Iterable[str], is_number: Iterable[bool]) -> list[ClientId]:
+def as_checked_in(texts: Iterable[Any], is_number: Iterable[bool]) -> list[ClientId]:
     return [int(text) if number and text else text for text, number in zip(texts, is_number, strict=False)]
 
 
 def read_cohort(response: selection_pb2.SelectClientsResponse, sent: Candidates | None) -> Cohort:
-    picks, is_number = (
-        (response.primary, response.backup, response.unfunded),
-        iter(response.checked_in.is_number),
-    )
-    primary, backup, unfunded = (
-        as_checked_in(part.ids.texts, is_number) if sent is None else _picked(part, sent) for part in picks
-    )
+    primary, backup, unfunded = (_picked(response, name, sent) for name in ("primary", "backup", "unfunded"))
+    gateways: dict[ClientId, str] = {}
+    if sent is None:
+        is_number = iter(response.checked_in.is_number)
+        primary, backup, unfunded = (as_checked_in(part, is_number) for part in (primary, backup, unfunded))
+        gateways = dict(zip((*primary, *backup, *unfunded), response.checked_in.gateways, strict=False))
 
     def beside_primary(values: list[float]) -> list[float] | None:
         return values if len(values) == len(primary) else None
@@ -213,7 +226,7 @@ def read_cohort(response: selection_pb2.SelectClientsResponse, sent: Candidates 
         primary=primary,
         backup=backup,
         shortfall=response.shortfall,
-        excluded=dict(response.excluded),
+        excluded=_as_dict(response.excluded),
         inclusion_probability=beside_primary(response.inclusion_probability[:]),
         weights=beside_primary(response.weights[:]),
         conflict_risk=response.conflict_risk[:],
@@ -221,9 +234,9 @@ def read_cohort(response: selection_pb2.SelectClientsResponse, sent: Candidates 
         deadline_seconds=optional(response, "deadline_seconds"),
         work=beside_primary(response.work[:]),
         unfunded=unfunded,
-        would_pick=_picked(response.would_pick, sent) if sent and response.HasField("would_pick") else [],
-        gateways=dict(zip((*primary, *backup, *unfunded), response.checked_in.gateways, strict=False)),
-        explanations=[read(Explanation, explanation) for explanation in response.explanations],
+        would_pick=_picked(response, "would_pick", sent),
+        gateways=gateways,
+        explanations=[read(Explanation, explanation) for explanation in response.explanations[:]],
         warnings=response.warnings[:],
     )
 
@@ -239,7 +252,7 @@ def read_resumed(round_: inspection_pb2.Round) -> Cohort:
         deadline_seconds=optional(round_, "deadline_seconds"),
         work=[member.work or 1.0 for member in primary] if planned else None,
         backup=[member.id for member in pending if member.role == "backup"],
-        excluded=dict(round_.excluded),
+        excluded=_as_dict(round_.excluded),
     )
 
 
@@ -258,7 +271,7 @@ def read_receipt(
         accepted=response.accepted,
         duplicates=response.duplicates,
         late=response.late,
-        refused=_picked(response.refused, sent),
+        refused=_picked(response, "refused", sent),
         completed=response.completed,
         quorum_met=response.quorum_met,
         missing_required=as_given(response.missing_required, cohort),

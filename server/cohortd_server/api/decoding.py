@@ -4,6 +4,7 @@ import itertools
 import math
 import secrets
 from collections.abc import Callable, Mapping, Sequence
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -40,6 +41,7 @@ _NOT_PAYLOAD = {
 _PLAIN_MATRIX = [("width", True), ("values", False)]
 _EMPTY = memoryview(b"")
 _NO_IDS = Encoded(clients_pb2.Ids.DESCRIPTOR, _EMPTY)
+_NO_FILTERS, _NO_CONSTRAINTS = Filters(), Constraints()
 
 
 class Request:
@@ -54,11 +56,11 @@ class Request:
             admit(count_values(encoded))
         limits.check("fields in a request", len(encoded.fields), _MAX_FIELDS, "send fewer parameters")
         large, rest = [], []
-        for field, whole, _, inner in encoded.fields:
-            if inner and field.name in _LARGE_FIELDS:
-                large.append(inner)
+        for field in encoded.fields:
+            if field.message and field.name in _LARGE_FIELDS:
+                large.append(field.message)
             else:
-                rest.append(whole)
+                rest.append(field.whole)
         self.head = message.FromString(b"".join(rest))
         self.large = large[0] if large else _NO_IDS
         if len(large) > 1:
@@ -75,10 +77,15 @@ class Request:
         """The same for two requests if one repeats the other."""
         payload = type(self.head)()
         payload.CopyFrom(self.head)
-        for name in _NOT_PAYLOAD.intersection(payload.DESCRIPTOR.fields_by_name):
+        for name in _not_payload(type(payload)):
             payload.ClearField(name)
         parts = payload.DESCRIPTOR.name.encode(), payload.SerializeToString(deterministic=True)
         return xxhash.xxh3_128_digest(b"".join((xxhash.xxh3_128_digest(self.large.data), *parts)))
+
+
+@cache
+def _not_payload(message: Any) -> set[str]:
+    return _NOT_PAYLOAD.intersection(message.DESCRIPTOR.fields_by_name)
 
 
 def request_key(request_id: str) -> bytes:
@@ -94,22 +101,23 @@ def _parsed(encoded: Encoded) -> Any:
     return GetMessageClass(encoded.descriptor).FromString(bytes(encoded.data))
 
 
-def _packed_fields(encoded: Encoded) -> list[tuple[str, WireField]]:
-    """Each field, by name. Protobuf repacks a column that its encoder split or left unpacked."""
-    named = [(it.descriptor.name, it) for it in encoded.fields if it.descriptor and it.body is not None]
-    columns = [field for field, _ in named if field != "attributes"]
-    limits.check("attributes", len(named) - len(columns), limits.ATTRIBUTES, "send only those that you use")
-    if len(named) == len(encoded.fields) and len(set(columns)) == len(columns):
-        return named
+def _packed_fields(encoded: Encoded) -> list[WireField]:
+    """Its known fields. Protobuf repacks a column that its encoder split or left unpacked."""
+    names = [field.name for field in encoded.fields if field.name and field.body is not None]
+    attributes = names.count("attributes")
+    limits.check("attributes", attributes, limits.ATTRIBUTES, "send only those that you use")
+    if len(set(names) - {"attributes"}) + attributes == len(encoded.fields):
+        return encoded.fields
     parsed = _parsed(encoded)
     parsed.DiscardUnknownFields()
     return _packed_fields(Encoded.of(parsed))
 
 
 def _array(field: str, body: memoryview, dtype: str) -> Array:
-    if len(body) % np.dtype(dtype).itemsize:
-        raise InvalidRequest(f"{field} ends in the middle of a value")
-    return np.frombuffer(body, dtype)
+    try:
+        return np.frombuffer(body, dtype)
+    except ValueError:
+        raise InvalidRequest(f"{field} ends in the middle of a value") from None
 
 
 def _text(field: str, data: bytes | memoryview) -> str:
@@ -133,7 +141,7 @@ def names(field: str, encoded: Encoded) -> Names | memoryview:
 
 def _matrix(field: str, encoded: Encoded) -> Array:
     fields = encoded.fields
-    if [(it.descriptor and it.descriptor.name, it.body is None) for it in fields] == _PLAIN_MATRIX:
+    if [(it.name, it.body is None) for it in fields] == _PLAIN_MATRIX:
         width = clients_pb2.Matrix.FromString(bytes(fields[0].whole)).width
         values = _array(field, fields[1].body or _EMPTY, "<f4")
     else:
@@ -147,7 +155,7 @@ def _matrix(field: str, encoded: Encoded) -> Array:
 
 
 def _attribute(encoded: Encoded) -> tuple[str, Names | memoryview]:
-    fields = dict(_packed_fields(encoded))
+    fields = {field.name: field for field in _packed_fields(encoded)}
     label = _text("an attribute's name", fields["name"].body or _EMPTY) if "name" in fields else ""
     return label, names(label, fields["values"].message or _NO_IDS if "values" in fields else _NO_IDS)
 
@@ -156,7 +164,8 @@ def _columns(encoded: Encoded, known: Mapping[str, Column]) -> ClientColumns:
     ids: Names | memoryview = np.empty(0, np.uint64)
     columns: dict[str, Names | memoryview] = {}
     attributes: dict[str, Names | memoryview] = {}
-    for field, (_, _, body, inner) in _packed_fields(encoded):
+    for found in _packed_fields(encoded):
+        field, body, inner = found.name, found.body, found.message
         if inner is None:
             if body:
                 columns[field] = _array(field, body, "<f4" if known[field].kind == "number" else "u1")
@@ -242,7 +251,7 @@ def _constraints(constraints: constraints_pb2.Constraints) -> Constraints:
 
 def _strategy(head: selection_pb2.SelectClientsRequest) -> Strategy:
     """The registry remembers what it is asked for, and searches for the nearest match of what it lacks."""
-    params = dict(head.params)
+    params = dict(head.params) if head.params else {}
     size = len(head.strategy) + sum(map(len, itertools.chain(params, params.values())))
     limits.check("characters in strategy and params", size, limits.PARAMS_CHARACTERS, "shorten them")
     return registry.create(head.strategy, params)
@@ -257,7 +266,10 @@ def _filters(filters: constraints_pb2.Filters) -> Filters:
 
 def _options(head: Any) -> dict[str, Any]:
     """The fields that are set, less those that say where the call goes and which call it is."""
-    return {field: value for field, value in given(head).items() if field not in ("request_id", "population")}
+    fields = given(head)
+    for field in ("request_id", "population"):
+        fields.pop(field, None)
+    return fields
 
 
 def check_in_request(request: Request) -> CheckInRequest:
@@ -297,8 +309,8 @@ def select_request(request: Request) -> SelectRequest:
         "candidates": candidates(request),
         "checked_in": request.large is _NO_IDS,
         "backups": "auto" if fields.pop("auto_backups", False) else backups,
-        "filters": _filters(head.filters),
-        "constraints": _constraints(head.constraints),
+        "filters": _filters(head.filters) if "filters" in fields else _NO_FILTERS,
+        "constraints": _constraints(head.constraints) if "constraints" in fields else _NO_CONSTRAINTS,
     }
     return SelectRequest(**fields)
 

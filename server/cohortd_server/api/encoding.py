@@ -2,6 +2,7 @@
 
 import inspect
 from collections.abc import Mapping, Sequence
+from functools import cache
 from itertools import islice
 from typing import Any
 
@@ -13,94 +14,105 @@ from cohortd.v1 import clients_pb2, inspection_pb2, selection_pb2
 from cohortd_server.selection.columns import ClientColumns
 from cohortd_server.selection.rounds.arrivals import ArrivalsTally
 from cohortd_server.selection.rounds.results import Tally
-from cohortd_server.selection.stages.decision import Decision
-from cohortd_server.selection.state.ids import Ids
+from cohortd_server.selection.stages.decision import Decision, Picked
 from cohortd_server.selection.strategies.base import Strategy
 
-_STATS_TYPES = {
-    field.name: {field.TYPE_FIXED32: "<u4", field.TYPE_FLOAT: "<f4", field.TYPE_DOUBLE: "<f8"}.get(
-        field.type, "u1"
-    )
-    for field in clients_pb2.ClientStats.DESCRIPTOR.fields
-}
+
+@cache
+def _dtype(message: Any, name: str) -> str:
+    field = message.DESCRIPTOR.fields_by_name[name]
+    fixed = {field.TYPE_FIXED32: "<u4", field.TYPE_FLOAT: "<f4", field.TYPE_DOUBLE: "<f8"}
+    return fixed.get(field.type, "u1")
 
 
-def ids_message(ids: Ids, as_text: bool) -> clients_pb2.Ids:
-    if as_text:
-        return clients_pb2.Ids(texts=list(map(str, ids.tolist())))
-    return clients_pb2.Ids(numbers=ids.keys.tolist())
+def _columns(message: Any, columns: Mapping[str, Array | None]) -> wire.Parts:
+    """Packed fields of a message of this class. Protobuf would take their values one by one."""
+    typed = {
+        name: np.ascontiguousarray(values, _dtype(message, name))
+        for name, values in columns.items()
+        if values is not None and len(values)
+    }
+    return wire.encode_columns(message, typed)
 
 
-def picks(sent: ClientColumns, positions: Array) -> clients_pb2.Picks | None:
+def _picks(number: int, sent: ClientColumns, positions: Array) -> wire.Parts:
+    """The field of `Picks` with this number, unless it has nobody."""
     if not len(positions):
-        return None
-    ids = ids_message(sent.ids.take(positions), sent.sent_as_text)
-    return clients_pb2.Picks(ids=ids, positions=positions.tolist())
+        return []
+    if sent.sent_as_text:
+        texts = list(map(str, sent.ids.take(positions).tolist()))
+        ids: wire.Parts = [clients_pb2.Ids(texts=texts).SerializeToString()]
+    else:
+        ids = wire.encode_names(sent.ids.keys.take(positions))
+    picks = clients_pb2.Picks
+    body = wire.delimited(picks.IDS_FIELD_NUMBER, ids) + _columns(picks, {"positions": positions})
+    return wire.delimited(number, body)
 
 
-def _listed(values: Array | None) -> list[float]:
-    return [] if values is None else list(values.tolist())
-
-
-def _members(decision: Decision, sent: ClientColumns) -> dict[str, Any]:
-    parts = {"primary": decision.primary, "backup": decision.backup, "unfunded": decision.unfunded}
-    if not (picked := decision.picked):
-        return {name: picks(sent, positions) for name, positions in parts.items()}
+def _checked_in(decision: Decision, picked: Picked) -> dict[str, Any]:
     ids = iter(picked.ids)
     fields: dict[str, Any] = {
-        name: {"ids": {"texts": list(islice(ids, len(at)))}} for name, at in parts.items()
+        name: {"ids": {"texts": list(islice(ids, len(getattr(decision, name))))}}
+        for name in ("primary", "backup", "unfunded")
     }
     return fields | {"checked_in": {"gateways": picked.gateways, "is_number": picked.is_number}}
 
 
-def cohort(decision: Decision, sent: ClientColumns) -> selection_pb2.SelectClientsResponse:
-    return selection_pb2.SelectClientsResponse(
+def cohort(decision: Decision, sent: ClientColumns) -> bytes:
+    kind = selection_pb2.SelectClientsResponse
+    response = kind(
         round_id=decision.round_id,
         round_number=decision.round_number,
-        **_members(decision, sent),
-        would_pick=picks(sent, decision.would_pick),
         shortfall=decision.shortfall,
         excluded=decision.excluded,
-        inclusion_probability=_listed(decision.inclusion_probability),
-        weights=_listed(decision.weights),
-        explanations=[vars(explanation) for explanation in decision.explanations],
-        conflict_risk=_listed(decision.conflict_risk),
-        bandwidth_hz=_listed(decision.bandwidth),
+        explanations=[vars(explanation) for explanation in decision.explanations] or None,
         deadline_seconds=decision.deadline_seconds,
-        work=_listed(decision.work),
         receipt=arrivals_receipt(decision.receipt) if decision.receipt else None,
         ruled=vars(decision.ruled) if decision.ruled else None,
         place=vars(decision.place) if decision.place else None,
-        superseded_round_ids=decision.superseded_round_ids,
-        warnings=sent.warnings + decision.warnings,
+        superseded_round_ids=decision.superseded_round_ids or None,
+        warnings=sent.warnings + decision.warnings or None,
+        **(_checked_in(decision, decision.picked) if decision.picked else {}),
     )
+    beside_primary = {
+        "inclusion_probability": decision.inclusion_probability,
+        "weights": decision.weights,
+        "conflict_risk": decision.conflict_risk,
+        "bandwidth_hz": decision.bandwidth,
+        "work": decision.work,
+    }
+    parts = [response.SerializeToString(), *_columns(kind, beside_primary)]
+    if not decision.picked:
+        parts += _picks(kind.PRIMARY_FIELD_NUMBER, sent, decision.primary)
+        parts += _picks(kind.BACKUP_FIELD_NUMBER, sent, decision.backup)
+        parts += _picks(kind.UNFUNDED_FIELD_NUMBER, sent, decision.unfunded)
+        parts += _picks(kind.WOULD_PICK_FIELD_NUMBER, sent, decision.would_pick)
+    return b"".join(parts)
 
 
 def arrivals_receipt(tally: ArrivalsTally) -> dict[str, Any]:
     return {name: getattr(tally, name) for name in tally.__struct_fields__ if name != "outcomes"}
 
 
-def receipt(
-    tally: Tally, sent: ClientColumns, missing_required: Sequence[str] = ()
-) -> selection_pb2.ReportResultsResponse:
-    return selection_pb2.ReportResultsResponse(
+def receipt(tally: Tally, sent: ClientColumns, missing_required: Sequence[str] = ()) -> bytes:
+    response = selection_pb2.ReportResultsResponse(
         accepted=tally.accepted,
         duplicates=tally.duplicates,
         late=tally.late,
-        refused=picks(sent, tally.refused),
         completed=tally.completed,
         quorum_met=tally.quorum_met,
-        missing_required=missing_required,
+        missing_required=missing_required or None,
         closed=tally.closed,
         staleness=tally.staleness,
-        warnings=tally.warnings,
+        warnings=tally.warnings or None,
     )
+    refused = _picks(response.REFUSED_FIELD_NUMBER, sent, tally.refused)
+    return b"".join((response.SerializeToString(), *refused))
 
 
 def with_stats(response: Any, columns: Mapping[str, Array]) -> bytes:
-    """The encoded response, with these columns as its `stats`. Protobuf would copy them three times."""
-    typed = {name: np.ascontiguousarray(values, _STATS_TYPES[name]) for name, values in columns.items()}
-    stats = wire.delimited(response.STATS_FIELD_NUMBER, wire.encode_columns(clients_pb2.ClientStats, typed))
+    """The encoded response, with these columns as its `stats`."""
+    stats = wire.delimited(response.STATS_FIELD_NUMBER, _columns(clients_pb2.ClientStats, columns))
     return b"".join((response.SerializeToString(), *stats))
 
 

@@ -27,11 +27,12 @@ def count_values(request: Encoded) -> int:
             continue
         seen = set[object]()
         looked_at, loose_bytes = looked_at + len(message.fields), loose_bytes + message.unread_bytes
-        for field, whole, body, inner in message.fields:
+        for found in message.fields:
+            field, body, inner = found.descriptor, found.body, found.message
             if field is None:
                 continue
             if field in seen and field.name not in _LISTS_OF_MESSAGES:
-                loose_bytes += len(whole)
+                loose_bytes += len(found.whole)
             elif inner and inner.descriptor is Ids.DESCRIPTOR:
                 names += _count_names(field.name, inner)
             elif inner:

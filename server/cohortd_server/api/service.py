@@ -28,7 +28,7 @@ class SelectionService:
         self._engine, self._queries = engine, Queries(engine.store)
         self._started = time.monotonic()
 
-    def SelectClients(self, call: CallContext, request: Request) -> pb.SelectClientsResponse:
+    def SelectClients(self, call: CallContext, request: Request) -> bytes:
         asked = decoding.select_request(request)
         return encoding.cohort(self._engine.select(call, asked), asked.candidates)
 
@@ -43,7 +43,7 @@ class SelectionService:
     def GetQueue(self, call: CallContext, request: Request) -> sharing_pb2.GetQueueResponse:
         return sharing_pb2.GetQueueResponse(**sharing.queue(self._engine.store.find(call.population), call))
 
-    def ReportResults(self, call: CallContext, request: Request) -> pb.ReportResultsResponse:
+    def ReportResults(self, call: CallContext, request: Request) -> bytes:
         asked = decoding.report_request(request)
         tally = self._engine.report(call, asked)
         missing = self._engine.stored_ids(call, asked.round_id, tally.missing_required)

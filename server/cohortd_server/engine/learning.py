@@ -4,6 +4,7 @@ import threading
 import time
 from weakref import WeakKeyDictionary
 
+import numpy as np
 import structlog
 
 from cohortd.columns import Array
@@ -44,7 +45,7 @@ class Learning:
     def committed(self, mirror: Mirror, changes: Changes) -> None:
         """Call once for each selection and report that this replica commits, without the mirror's lock."""
         for change in changes.rows:
-            if change.table[0] == "server" and change.records["conflicted"].any():
+            if change.table[0] == "server" and np.count_nonzero(change.records["conflicted"]):
                 self._mind(mirror, *change.table[1:])
         for (job, server), record in changes.servers.items():
             if record.conflict_model.fitted_round:

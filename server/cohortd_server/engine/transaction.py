@@ -7,8 +7,10 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
+
+import msgspec
 
 from cohortd.errors import CohortdError, RequestIdReused, Unavailable
 from cohortd_server import metrics
@@ -27,12 +29,11 @@ _MIN_LOCK_MS = 250
 _MAX_FIRST_LOCK_MS = 2_000
 
 
-@dataclass(frozen=True)
-class CallContext:
+class CallContext(msgspec.Struct, frozen=True):
     """Who is asking, and for how long."""
 
     population: str
-    request_key: bytes = field(default_factory=lambda: secrets.token_bytes(DIGEST_BYTES))
+    request_key: bytes = msgspec.field(default_factory=lambda: secrets.token_bytes(DIGEST_BYTES))
     """A digest of the request id."""
     payload_digest: bytes = bytes(DIGEST_BYTES)
     deadline: float = math.inf

@@ -11,11 +11,11 @@ T = TypeVar("T")
 
 
 def _encode_array(value: object) -> Any:
+    if isinstance(value, np.ndarray) and value.ndim == 1:
+        return value.dtype.str, value.tobytes()
     if isinstance(value, np.generic):
         return value.item()
-    if not isinstance(value, np.ndarray) or value.ndim != 1:
-        raise NotImplementedError(f"{type(value)} cannot be stored")
-    return value.dtype.str, np.ascontiguousarray(value).view(np.uint8).data
+    raise NotImplementedError(f"{type(value)} cannot be stored")
 
 
 def _decode_array(_: type, value: Any) -> Array:

@@ -35,6 +35,11 @@ def warm(values: Array, reads: int) -> None:
         values.view(np.uint8).max()
 
 
+def highest(rows: Array) -> int:
+    """Of these row numbers, or 0. For a few, `max` takes several times as long."""
+    return int(rows[rows.argmax()]) if len(rows) else 0
+
+
 def gather(values: Array, at: Array) -> Array:
     """A place past the end reads the last."""
     warm(values, len(at))

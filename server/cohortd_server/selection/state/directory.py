@@ -5,7 +5,7 @@ import secrets
 import numpy as np
 
 from cohortd.columns import Array, ClientId
-from cohortd_server.selection.state.arrays import batches, grown, with_room
+from cohortd_server.selection.state.arrays import batches, grown, highest, with_room
 from cohortd_server.selection.state.hash_index import HashIndex
 from cohortd_server.selection.state.ids import PADDING, Ids, Texts
 
@@ -65,7 +65,9 @@ class Directory:
 
     def extend(self, size: int) -> None:
         """Have at least this many rows. The new ones are vacant."""
-        self.size = max(self.size, size)
+        if size <= self.size:
+            return
+        self.size = size
         self._keys = grown(self._keys, self.size, self._vacant_key)
         self._occupied, self._starts, self._lengths = (
             grown(column, self.size) for column in (self._occupied, self._starts, self._lengths)
@@ -73,7 +75,7 @@ class Directory:
 
     def put(self, rows: Array, ids: Ids) -> None:
         """Give these distinct rows these ids, in place of any that they had."""
-        self.extend(int(rows.max(initial=0)) + 1)
+        self.extend(highest(rows) + 1)
         self.vacate(rows)
         taken = self.find_keys(ids.keys) != 0
         taken[ids.sharing_a_key()] = True
@@ -124,7 +126,7 @@ class Directory:
 
     def growth(self, rows: Array, ids: Ids) -> int:
         """By how many bytes `put` would raise `nbytes`."""
-        size = int(rows.max(initial=0)) + 1
+        size = highest(rows) + 1
         data = self._data_size + PADDING + (0 if ids.texts is None else int(ids.texts.lengths.sum()))
         return (
             _ROW_BYTES * (size > len(self._keys)) * (with_room(size) - len(self._keys))

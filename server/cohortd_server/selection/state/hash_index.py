@@ -8,6 +8,7 @@ from cohortd.columns import Array
 from cohortd_server.selection.state.arrays import gather
 
 _SLOTS_PER_KEY = 4  # sparse enough that nine look-ups in ten end at the first probe
+_MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
 
 
 class HashIndex:
@@ -34,8 +35,8 @@ class HashIndex:
 
     def _home(self, keys: Array) -> Array:
         slots: Array = keys ^ self._secret
-        slots *= np.uint64(0x9E3779B97F4A7C15)
-        slots >>= np.uint64(65 - len(self._slots).bit_length())
+        slots *= _MULTIPLIER
+        slots >>= 65 - len(self._slots).bit_length()
         return slots.view(np.int64)
 
     def find(self, stored: Array, keys: Array) -> Array:

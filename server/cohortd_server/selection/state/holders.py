@@ -5,7 +5,7 @@ from bisect import insort
 import numpy as np
 
 from cohortd.columns import Array
-from cohortd_server.selection.state.arrays import grown
+from cohortd_server.selection.state.arrays import grown, highest
 
 
 class Holders:
@@ -39,7 +39,8 @@ class Holders:
 
     def take(self, rows: Array, serials: Array | int) -> None:
         """The rows must be distinct."""
-        self._oldest = grown(self._oldest, int(rows.max(initial=0)) + 2)
+        rows = rows.astype(np.intp)
+        self._oldest = grown(self._oldest, highest(rows) + 2)
         before = self._oldest[rows]
         self._oldest[rows] = serials
         for at in before.nonzero()[0].tolist():
@@ -50,6 +51,7 @@ class Holders:
 
     def release(self, rows: Array, serials: Array | int) -> None:
         """A row that its round does not hold is left as it is."""
+        rows = rows.astype(np.intp)
         self._oldest[rows[self.oldest(rows) == serials]] = 0
         if not self._shared:
             return

@@ -46,7 +46,7 @@ OFFER_FIELDS = tuple(
 
 def table_key(scope: str, job: str, server: str) -> TableKey:
     """The table of this scope that a server of a job uses."""
-    return {"job": (scope, job), "server": (scope, job, server)}.get(scope, (scope,))
+    return (scope, job) if scope == "job" else (scope, job, server) if scope == "server" else (scope,)
 
 
 def blank_record(layout: Layout) -> Array:

@@ -22,8 +22,9 @@ class MemberChange(msgspec.Struct, array_like=True):
 
 class SortedMembers:
     def __init__(self, members: Array) -> None:
-        self._order = np.argsort(members["row"])
-        self._rows = members["row"][self._order].astype(np.intp)
+        rows = members["row"].astype(np.intp)
+        self._order = rows.argsort()
+        self._rows = rows.take(self._order)
 
     def find(self, rows: Array) -> tuple[Array, Array]:
         """Where each row stands among the members, and whether it does at all."""

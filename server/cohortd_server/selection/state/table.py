@@ -3,7 +3,7 @@
 import numpy as np
 
 from cohortd.columns import Array
-from cohortd_server.selection.state.arrays import gather, grown, with_room
+from cohortd_server.selection.state.arrays import gather, grown, highest, with_room
 from cohortd_server.selection.state.hash_index import HashIndex
 
 _ROWS_PER_RECORD = 3  # a table that holds one row in this many has a place for every row
@@ -55,8 +55,8 @@ class Table:
 
     def scan(self, field: str, places: Array) -> Array:
         """One field at these places."""
-        column = self._scanned.get(field, self._records.view(self.dtype)[field])
-        if not column.flags.c_contiguous:
+        column = self._scanned.get(field)
+        if column is None and not (column := self._records.view(self.dtype)[field]).flags.c_contiguous:
             copied = sum(copy.nbytes for copy in self._scanned.values()) + column.nbytes
             if copied > self._scan_allowance * len(column):
                 values: Array = column[np.minimum(places, len(column) - 1)]
@@ -88,9 +88,11 @@ class Table:
     def write(self, rows: Array, records: Array) -> None:
         """`rows` must be distinct. Records that were `cut` replace only the leading fields."""
         places = self._make_room(rows)
-        cut(self._records, records.itemsize)[places] = records.view(f"V{records.itemsize}")
+        whole = records.itemsize == self._blank.itemsize
+        target = self._records if whole else cut(self._records, records.itemsize)
+        target[places] = records = records.view(target.dtype)
         if self._scanned:
-            written = self._records.take(places).view(self.dtype)
+            written = (records if whole else self._records.take(places)).view(self.dtype)
             for field, column in self._scanned.items():
                 column[places] = written[field]
 
@@ -114,7 +116,7 @@ class Table:
 
     def _make_room(self, rows: Array) -> Array:
         if self._index is None:
-            if (top := int(rows.max(initial=0)) + 2) <= len(self._records):
+            if (top := highest(rows) + 2) <= len(self._records):
                 return rows
             if _is_dense(np.count_nonzero(self.is_held(self._records)) + len(rows), top):
                 self._records, self._scanned = grown(self._records, top, self._blank), {}
@@ -137,7 +139,7 @@ class Table:
         coming = coming[~self.is_held(self.read(coming))]
         records, rows = self.read(held).view(self._blank.dtype), np.concatenate((held, coming))
         self._reset()
-        top = int(rows.max(initial=0)) + 2
+        top = highest(rows) + 2
         if _is_dense(len(rows), top):
             self._records = grown(self._records, top, self._blank)
             self._records[held] = records
@@ -160,13 +162,13 @@ class Table:
 
     def growth(self, rows: Array) -> int:
         """By how many bytes a write of these rows would raise `nbytes`."""
-        top = int(rows.max(initial=0)) + 2
+        top = highest(rows) + 2
         if self._index is None and top <= len(self._records):
             return 0
         if self._index and self._used + np.count_nonzero(self.places(rows) == 0) <= len(self._records):
             return 0
         held = self.held_rows()
-        count, top = len(np.union1d(held, rows)), max(top, int(held.max(initial=0)) + 2)
+        count, top = len(np.union1d(held, rows)), max(top, highest(held) + 2)
         each = self._blank.itemsize + self._scan_allowance
         if _is_dense(count, top):
             return with_room(top) * each - self.nbytes

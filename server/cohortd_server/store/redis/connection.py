@@ -8,6 +8,7 @@ from functools import partial
 from importlib.resources import files
 from typing import Any
 
+import hiredis
 import redis
 
 from cohortd.errors import CohortdError, LimitExceeded, Unavailable
@@ -60,13 +61,9 @@ class Connection:
 
         A scan needs it: another process, or the same Redis restarted, gives a cursor another meaning.
         """
-        with self._primary(key) as server, server.client() as client:
-            yield client
-
-    @contextmanager
-    def _primary(self, key: str) -> Iterator[Any]:
         with self._vetting.explaining_errors(), self._topology.primary(key) as server:
-            yield server
+            with server.client() as client:
+                yield client
 
     def catch_up(self, names: Keys, arguments: Sequence[Any], confirmed: bool) -> Any:
         """If `confirmed`, what is read is on the replicas too, and so is from the true primary.
@@ -85,7 +82,7 @@ class Connection:
             return self._vetting.replicas_needed(server) > 0
 
     def run(self, script: Script, keys: Sequence[str], arguments: Sequence[Any], wait: bool = False) -> Any:
-        with self._primary(keys[0]) as server:
+        with self._vetting.explaining_errors(), self._topology.primary(keys[0]) as server:
             replicas = self._vetting.replicas_needed(server) if wait else 0
             try:
                 return self._send(server, ("EVALSHA", script.sha, len(keys), *keys, *arguments), replicas)
@@ -99,7 +96,7 @@ class Connection:
 
     def _send(self, server: Any, command: tuple[Any, ...], replicas: int) -> Any:
         if not replicas:
-            return server.execute_command(*command)
+            return _exchange(server.connection_pool, command)
         # WAIT covers only the writes of its own connection, so the two travel together.
         together = server.pipeline(transaction=False).execute_command(*command)
         reply, copies = together.wait(replicas, _REPLICA_WAIT_MS).execute(raise_on_error=False)
@@ -128,6 +125,19 @@ class Connection:
 
     def close(self) -> None:
         self._topology.close()
+
+
+def _exchange(pool: Any, command: tuple[Any, ...]) -> Any:
+    """`execute_command`, less its retries, tracing and packing in Python, which cost a round 3%."""
+    connection = pool.get_connection()
+    try:
+        connection.send_packed_command([hiredis.pack_command(command)])
+        return connection.read_response()
+    except redis.ReadOnlyError:
+        connection.disconnect()  # as any other failure of the link does
+        raise
+    finally:
+        pool.release(connection)
 
 
 @contextmanager

@@ -64,7 +64,8 @@ class RedisMirror(Mirror):
     @property
     def state(self) -> LogState:
         assert self._state, "catch up first"
-        self._apply_last_commit()
+        if self._unapplied:
+            self._apply_last_commit()
         return self._state
 
     def _apply_last_commit(self) -> None:
@@ -147,16 +148,16 @@ class RedisMirror(Mirror):
         changes.layouts = state.population.unstored_layouts
         checkpointed = state.checkpoint_due
         paged = state.paged if checkpointed else 0
-        writes = self._writes(state, changes)
+        closed = [codec.encode(round_) for round_ in changes.closed]  # for both the log and the archive
+        writes = self._writes(state, changes, closed)
         if request_key:
             writes.keep_receipt(request_key, receipt)
         clients = state.population.directory.size
         if changes.new_rows is not None:
             clients = max(clients, int(changes.new_rows.max()) + 1)
         entry = Entry(state.token, secrets.token_bytes(12), checkpointed, clients, changes)
-        logged = codec.encode(
-            msgspec.structs.replace(entry, changes=msgspec.structs.replace(changes, new_ids=None))
-        )
+        stored = msgspec.structs.replace(changes, new_ids=None, closed=list(map(msgspec.Raw, closed)))
+        logged = codec.encode(msgspec.structs.replace(entry, changes=stored))
         sequence, keep = state.sequence + 1, self.commit_lock.worth_keeping
         alone = bool(changes.opened) and not self.demand.exists
         conditions = paged, valid_until_ms, alone
@@ -178,7 +179,7 @@ class RedisMirror(Mirror):
             self._after_round(self, clients)
         return True
 
-    def _writes(self, state: LogState, changes: Changes) -> Writes:
+    def _writes(self, state: LogState, changes: Changes, closed: list[bytes]) -> Writes:
         writes = Writes(self.keys)
         if state.checkpoint_due:
             state.write_checkpoint(self.keys, writes)
@@ -187,8 +188,8 @@ class RedisMirror(Mirror):
             writes.set_pages(self.keys.ids, id_pages.encode(directory, changes.new_rows, changes.new_ids))
         if changes.erased is not None:  # no call both erases and adds
             writes.set_pages(self.keys.ids, id_pages.encode(directory, changes.erased, "vacated"))
-        for round_ in changes.closed:
-            writes.keep_round(round_.serial, codec.encode(round_))
+        for round_, record in zip(changes.closed, closed, strict=True):
+            writes.keep_round(round_.serial, record)
         for serial in changes.erased_rounds:
             writes.keep_round(serial, b"")
         for key in state.population.tables_of(changes.deleted_job) if changes.deleted_job else ():
