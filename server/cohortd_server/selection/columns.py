@@ -2,7 +2,8 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Self
+from functools import cache
+from typing import Any, Self
 
 import numpy as np
 
@@ -78,7 +79,7 @@ class ClientColumns:
             if not values.shape[1]:
                 raise InvalidRequest(f"{name} has no classes: give each client a count for each class")
             limits.check(f"classes in {name}", values.shape[1], limits.LABEL_CLASSES, "merge rare ones")
-        if not values.size or (column.low <= values.min() and values.max() <= column.high):
+        if not values.size or _is_within(values, column):
             return values
         nonsense: Array = (values < column.low) | (values > column.high)
         if nonsense.any():
@@ -97,6 +98,19 @@ class ClientColumns:
         if values.ndim == 2:
             nonsense = np.any(nonsense | np.isnan(values), axis=1)[:, None]
         return np.where(nonsense, np.float32(np.nan), values) if nonsense.any() else values
+
+
+def _is_within(values: Array, column: Column) -> bool:
+    """If true, all are known and in range. From zero up, floats are in the order of their bits."""
+    if column.low:
+        return bool(column.low <= values.min() and values.max() <= column.high)
+    bits = values.view(f"u{values.itemsize}")
+    return bool(np.maximum.reduce(bits, None) <= _bits_of(column.high, values.dtype))
+
+
+@cache
+def _bits_of(value: float, dtype: np.dtype[Any]) -> Any:
+    return np.array(value, dtype).view(f"u{dtype.itemsize}")[()]
 
 
 def _looks_like_percent(values: Array) -> bool:

@@ -51,13 +51,15 @@ class Rule:
         return [(value, self.wants or str(self.threshold)) for value in self.shown(pool)]
 
 
+_DERIVED: dict[str, Callable[[Pool], Array | None]] = {
+    "num_samples": Pool.num_samples,
+    "latency_seconds": Pool.known_seconds,
+    "conflict_risk": Pool.conflict_risk,
+}
+
+
 def _column(name: str) -> Callable[[Pool], Array | None]:
-    derived: dict[str, Callable[[Pool], Array | None]] = {
-        "num_samples": Pool.num_samples,
-        "latency_seconds": Pool.known_seconds,
-        "conflict_risk": Pool.conflict_risk,
-    }
-    return derived.get(name) or (lambda pool: pool.reported(name))
+    return _DERIVED.get(name) or (lambda pool: pool.reported(name))
 
 
 def _flag_text(_: Pool, values: Array) -> list[str]:
@@ -84,10 +86,12 @@ def filter_rules(filters: Filters) -> Iterator[Rule]:
         yield Rule(reason, _column(name), fails, threshold, wants, show, filters.exclude_unknown)
 
 
-def without_values(pool: Pool) -> list[str]:
+def without_values(pool: Pool, excluded: dict[str, int]) -> list[str]:
     """A warning for each of the request's filters that had nothing to go on."""
     filters, warnings = pool.context.request.filters, []
-    for _, name, _, _ in filters.tests():
+    for reason, name, _, _ in filters.tests():
+        if reason in excluded and not filters.exclude_unknown:  # only a value can have failed it
+            continue
         read = _column(name)
         # One known value settles it, and the first few candidates nearly always have one.
         columns = (read(part) for part in (pool.subset(np.arange(min(len(pool), 16))), pool))
@@ -130,8 +134,8 @@ class Screening:
     def counts(self, among: Array | slice = slice(None)) -> dict[str, int]:
         """In a sample, these are estimates for the whole fleet."""
         counts: dict[str, int] = {}
+        weights = self.everyone.stands_for()
         for rule, mask in self.failed:
-            weights = self.everyone.stands_for()
             if number := int(
                 np.count_nonzero(mask[among]) if weights is None else weights[among] @ mask[among]
             ):
@@ -140,7 +144,7 @@ class Screening:
 
     def excluded_as(self, reason: str) -> Pool | None:
         mask = next((mask for rule, mask in reversed(self.failed) if rule.reason == reason), None)
-        return None if mask is None else self.everyone.subset(np.flatnonzero(mask))
+        return None if mask is None else self.everyone.subset(mask.nonzero()[0])
 
     def failures(self, positions: Array) -> dict[int, tuple[str, str, str]]:
         """For each of these candidates that is excluded, by index: the rule, its value and what is wanted."""
@@ -155,4 +159,4 @@ class Screening:
 
 def apply_rules(pool: Pool, rules: list[Rule]) -> Screening:
     failures, out = first_failures((rule, rule.failures(pool)) for rule in rules)
-    return Screening(pool, pool if out is None else pool.subset(np.flatnonzero(~out)), failures)
+    return Screening(pool, pool if out is None else pool.subset((~out).nonzero()[0]), failures)

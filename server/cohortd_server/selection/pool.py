@@ -27,7 +27,7 @@ _FEW = 512  # for these, a contiguous copy of a field would cost more memory tha
 def fill_with_median(values: Array, default: float = 0.0) -> Array:
     """`values` with each NaN replaced by the median of the rest, or by `default` if all are NaN."""
     unknown = np.isnan(values)
-    if not unknown.any():
+    if not np.count_nonzero(unknown):
         return values
     return np.where(
         unknown, values.dtype.type(default if unknown.all() else np.median(values[~unknown])), values
@@ -61,6 +61,7 @@ class Pool:
     def __init__(self, context: Context, positions: Array | None = None) -> None:
         self.context = context
         self._positions = positions
+        self._size = len(context.request.candidates.ids if positions is None else positions)
         self._places: dict[TableKey, Array] = {}
         self._records: dict[TableKey, Array] = {}
 
@@ -74,7 +75,7 @@ class Pool:
         return cls(Context(population, request, job, population.server(request.job, request.server), salts))
 
     def __len__(self) -> int:
-        return len(self.context.request.candidates.ids if self._positions is None else self._positions)
+        return self._size
 
     def subset(self, indexes: Array) -> "Pool":
         """The pool of these clients, in this order."""
@@ -88,7 +89,7 @@ class Pool:
         free = np.ones(len(self), bool)
         for indexes in taken:
             free[indexes] = False
-        return np.flatnonzero(free)
+        return free.nonzero()[0]
 
     def positions(self, indexes: Array) -> Array:
         """Where these clients stand in the request."""
@@ -195,11 +196,11 @@ class Pool:
         return self._scan(table_key(registry.scope_of(field), request.job, request.server), field)
 
     def _scan(self, key: TableKey, field: str) -> Array:
-        table = self.context.population.table(key)
-        if len(self) <= _FEW:
+        if self._size <= _FEW:
             if key not in self._records:
-                self._records[key] = table.read(self.rows)
+                self._records[key] = self.context.population.table(key).read(self.rows)
             return np.array(self._records[key][field])
+        table = self.context.population.table(key)
         if key not in self._places:
             self._places[key] = table.places(self.rows)
         return table.scan(field, self._places[key])
@@ -281,7 +282,7 @@ class Pool:
         if score.dtype.kind != "f" or np.isnan(score.max()):
             score = np.where(np.isnan(score), -np.inf, score)
         cut = np.partition(score, size - count)[size - count] if count < size else -np.inf
-        contenders = np.flatnonzero(score >= cut)
+        contenders = (score >= cut).nonzero()[0]
         score = score.take(contenders)
         if among is not None:
             contenders = among.take(contenders)
@@ -300,7 +301,7 @@ class Pool:
 
 
 def _all_known(values: Array | None) -> TypeGuard[Array]:
-    return values is not None and not np.isnan(values).any()
+    return values is not None and not np.count_nonzero(np.isnan(values))
 
 
 def _or(values: Array | None, others: Array) -> Array:
@@ -314,4 +315,4 @@ def _smallest(values: Array, count: int) -> Array:
     near = (values <= (2**63 - 1) * min(2 * int(count) + 20, len(values)) // len(values)).nonzero()[0]
     if len(near) < count:  # bits are even, so that cut is all but sure to leave enough
         near = np.arange(len(values))
-    return near[np.argsort(values[near])[:count]]
+    return near[values[near].argsort()[:count]]

@@ -15,7 +15,7 @@ def excuse(round_: Round, outcome: Array, seconds: Array, now_ms: int) -> Array:
     """
     deadline = round_.deadline_seconds
     timed_out, silent = outcome == Outcome.TIMED_OUT.value, outcome == DROPPED
-    if deadline is None or not (timed_out | silent).any():
+    if deadline is None or not np.count_nonzero(timed_out | silent):
         return outcome
     age = (now_ms - round_.started_ms) / 1000
     waited = np.where(np.isnan(seconds), np.where(timed_out, max(age, deadline), age), seconds)

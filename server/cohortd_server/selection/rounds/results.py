@@ -18,9 +18,11 @@ from cohortd_server.selection.rounds.round import (
     MemberRole,
     Round,
     Seats,
+    is_in_flight,
     joined,
 )
 from cohortd_server.selection.signals import learn
+from cohortd_server.selection.state.arrays import copied, opaque
 from cohortd_server.selection.state.erase import stored_ids
 from cohortd_server.selection.state.population import Changes, MemberChange, Population
 
@@ -55,23 +57,22 @@ def report(population: Population, round_: Round, request: ReportRequest) -> tup
     size = len(results.ids)
     outcome = outcomes_of(results)
     member_at, inside = population.open.sorted_members(round_).find(population.directory.find(results.ids))
-    taken = np.flatnonzero(inside)
+    taken = inside.nonzero()[0]
     taken = taken[is_new(round_.members["outcome"][member_at[taken]], outcome[taken])]
 
-    refused = np.flatnonzero(~inside)
+    refused = (~inside).nonzero()[0]
     if len(refused):
         _check_strangers(population, round_, results, refused, member_at[inside], final and was_open)
 
-    members, at = round_.members.copy(), member_at[taken]
+    members, at = copied(round_.members), member_at[taken]
     members["outcome"][at] = outcome[taken]
     if final and was_open:
-        dropped = np.flatnonzero((members["outcome"] == PENDING) & (members["role"] != _BACKUP))
+        dropped = is_in_flight(members).nonzero()[0]
         members["outcome"][dropped] = DROPPED
         at = np.concatenate((at, dropped))
     changes = Changes()
-    members[at] = settled = settle(
-        population, [(round_, at)], results, taken, members["outcome"][at], changes
-    )
+    settled = settle(population, [(round_, at)], results, taken, members["outcome"][at], changes)
+    opaque(members)[at] = opaque(settled)
     closed = final or not was_open or bool(members["outcome"].all())
     if not closed:
         changes.members.append(MemberChange(round_.serial, at, settled))
@@ -124,10 +125,10 @@ def settle(
     same job, server and timeout.
     """
     before = joined([round_.members.take(at) for round_, at in seats])
-    values = {name: np.full(len(before), np.nan, np.float32) for name in _NUMBERS}
+    values = dict(zip(_NUMBERS, np.full((len(_NUMBERS), len(before)), np.nan, np.float32), strict=True))
     for name in values.keys() & results.columns.keys():
         values[name][: len(taken)] = results.columns[name][taken]
-    settled = before.copy()
+    settled = copied(before)
     settled["outcome"], settled["duration"] = outcome, values["duration_seconds"]
     settled["role"][before["role"] == _BACKUP] = _USED_BACKUP
     outcome, seconds, end = settled["outcome"], values["duration_seconds"], 0
@@ -186,8 +187,11 @@ def warnings_of(results: ClientColumns, outcome: Array) -> list[str]:
     """A client that finished with a NaN loss has probably diverged, which its coordinator should hear of."""
     warnings = []
     for name in _NUMBERS:
-        if name in results.columns and not any(warning.startswith(name) for warning in results.warnings):
-            at = np.flatnonzero(is_computed_nan(results.columns[name]) & (outcome == _COMPLETED))
+        values = results.columns.get(name)
+        if values is None or not np.count_nonzero(np.isnan(values)):
+            continue
+        if not any(warning.startswith(name) for warning in results.warnings):
+            at = np.flatnonzero(is_computed_nan(values) & (outcome == _COMPLETED))
             if len(at):
                 warnings.append(f"{name}[{at[0]}] is NaN; {len(at)} such value(s) treated as unknown")
     return results.warnings + warnings

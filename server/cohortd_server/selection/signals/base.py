@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any, ClassVar, Literal
 
 import msgspec
@@ -60,9 +60,7 @@ class Reported(Event):
         return values.repeat([len(at) for _, at in self.seats])
 
     def _is(self, *outcomes: int) -> Array:
-        wanted = np.zeros(DROPPED + 1, bool)
-        wanted[list(outcomes)] = True
-        return wanted.take(self.outcome)
+        return _among(outcomes).take(self.outcome)
 
     @cached_property
     def succeeded(self) -> Array:
@@ -86,6 +84,12 @@ class Reported(Event):
     def silent(self) -> Array:
         """Nothing was heard from the client."""
         return self._is(Outcome.CANCELLED, DROPPED)
+
+
+@cache
+def _among(outcomes: tuple[int, ...]) -> Array:
+    """By outcome: whether it is one of these."""
+    return np.isin(np.arange(DROPPED + 1), outcomes)
 
 
 class Signal:

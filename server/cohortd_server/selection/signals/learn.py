@@ -9,6 +9,7 @@ from cohortd.columns import Array
 from cohortd_server.selection.rounds.round import DROPPED, MemberRole, Round, Seats
 from cohortd_server.selection.signals.base import Reported, Selected, Signal
 from cohortd_server.selection.signals.registry import signals
+from cohortd_server.selection.state.arrays import highest
 from cohortd_server.selection.state.layout import table_key
 from cohortd_server.selection.state.population import Changes, Population, RowChange
 from cohortd_server.selection.state.table import cut
@@ -22,11 +23,11 @@ def from_selection(
     """These rows were told to train. Adds to `changes`, and goes on from the job's record there."""
     event = Selected(**_basics(population, round_, changes), numbers=numbers or _unknown(len(rows)))
     for scope, found in signals().items():
-        if any(type(signal).on_selected is not Signal.on_selected for signal in found):
+        if hooked := [signal for signal in found if type(signal).on_selected is not Signal.on_selected]:
             key = table_key(scope, round_.job, round_.server)
             records = population.table(key).read(rows)
             before = records.view(np.uint32).copy()
-            for signal in found:
+            for signal in hooked:
                 signal.on_selected(records, event)
             changes.rows.append(RowChange(key, rows, _changed_start(before, records)))
     changes.jobs[round_.job] = event.job
@@ -37,7 +38,7 @@ def from_results(
 ) -> None:
     """These members, whose records in their rounds were `before`, now have these outcomes."""
     round_ = seats[0][0]
-    rows, backups = before["row"].astype(np.intp), np.flatnonzero(before["role"] == int(MemberRole.BACKUP))
+    rows, backups = before["row"].astype(np.intp), (before["role"] == int(MemberRole.BACKUP)).nonzero()[0]
     basics = _basics(population, round_, changes)
     event = Reported(
         **basics, numbers=numbers, outcome=outcome, seats=seats, was_dropout=before["outcome"] == DROPPED
@@ -86,6 +87,5 @@ def _unknown(size: int) -> Numbers:
 
 def _changed_start(before: Array, after: Array) -> Array:
     """Each record up to its last word that changed in any. A selection seldom touches more than the first."""
-    words = after.itemsize // 4
-    changed = (before != after.view(np.uint32)).reshape(-1, words).any(axis=0)
-    return cut(after, 4 * (words - int(changed[::-1].argmax()))).copy()
+    changed = (before != after.view(np.uint32)).nonzero()[0] % (after.itemsize // 4)
+    return cut(after, 4 * (highest(changed) + 1)).copy()

@@ -29,9 +29,9 @@ class Loss(Signal):
         )
         np.copyto(records["num_samples"], sizes, where=~np.isnan(sizes))
         unknown = np.isnan(loss)
-        if len(at := np.flatnonzero(~unknown & (records["loss_round"] <= job_round))):
-            records["loss"][at], records["loss_round"][at] = loss[at], job_round[at]
-            positive = np.maximum(loss[at], 1e-9)
+        if len(at := (~unknown & (records["loss_round"] <= job_round)).nonzero()[0]):
+            records["loss"][at] = loss = loss[at]
+            records["loss_round"][at], positive = job_round[at], np.maximum(loss, 1e-9)
             records["utility"][at] = utility = positive * np.fmax(records["num_samples"][at], 1)
             keep = _MEMORY ** min(len(at), _MOST_AT_ONCE) if event.job.typical_loss else 0
             median = float(np.sort(positive)[len(at) // 2])

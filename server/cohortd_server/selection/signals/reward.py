@@ -20,7 +20,7 @@ class Reward(Signal):
 
     def on_reported(self, records: Array, event: Reported) -> None:
         rewards = _rewards(event)
-        at = np.flatnonzero(~np.isnan(rewards))
+        at = (~np.isnan(rewards)).nonzero()[0]
         new = ~event.was_dropout[at]  # a dropout has had its pull, with a reward of 0
         pulls = records["pulls"][at] + new
         blocks, filled = np.divmod(pulls - 1, _BLOCK)

@@ -30,7 +30,7 @@ class Speed(Signal):
         """A finished attempt measures the client's speed. One cut short only bounds it."""
         seconds = event.usual_seconds
         measured = event.succeeded & ~np.isnan(seconds)
-        at = np.flatnonzero(measured)
+        at = measured.nonzero()[0]
         timed, durations = records["timed"], records["durations"]
         durations[at, timed[at] % WINDOW] = seconds[at]
         timed += measured
@@ -46,7 +46,7 @@ class Speed(Signal):
             error[(error > _HONEST_FACTOR) | (error < 1 / _HONEST_FACTOR)] = np.nan
             np.copyto(scale, np.where(np.isnan(scale), error, scale + (error - scale) / held), where=measured)
         untimed = timed == 0
-        if untimed.any():
+        if np.count_nonzero(untimed):
             doubted = (records["completed"] == 0) & (records["failed"] >= _FAULTS_TO_DOUBT)
             scale[untimed] = np.where(doubted[untimed], np.nan, 1)
 

@@ -95,7 +95,7 @@ def _weights(pool: Pool, primary: Array, chances: Array) -> Array:
 
 def _warnings(draft: Draft, ending: list[Round]) -> list[str]:
     population, request = draft.pool.context.population, draft.pool.context.request
-    warnings = filters.without_values(draft.screening.everyone)
+    warnings = filters.without_values(draft.screening.everyone, draft.excluded)
     own: list[Round] = []
     if request.warn_of_open_rounds:
         ended = {round_.serial for round_ in ending}

@@ -35,6 +35,15 @@ def warm(values: Array, reads: int) -> None:
         values.view(np.uint8).max()
 
 
+def opaque(records: Array) -> Array:
+    """A view in which they copy several times faster than field by field."""
+    return records.view(f"V{records.itemsize}")
+
+
+def copied(records: Array) -> Array:
+    return opaque(records).copy().view(records.dtype)
+
+
 def highest(rows: Array) -> int:
     """Of these row numbers, or 0. For a few, `max` takes several times as long."""
     return int(rows[rows.argmax()]) if len(rows) else 0

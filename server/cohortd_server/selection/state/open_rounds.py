@@ -7,7 +7,8 @@ import msgspec
 import numpy as np
 
 from cohortd.columns import Array
-from cohortd_server.selection.rounds.round import MEMBER, PENDING, Round, is_in_flight, joined
+from cohortd_server.selection.rounds.round import PENDING, Round, is_in_flight, joined
+from cohortd_server.selection.state.arrays import copied, opaque
 from cohortd_server.selection.state.flights import Flights
 from cohortd_server.selection.state.holders import Holders
 
@@ -102,7 +103,7 @@ class OpenRounds:
     # Changing
 
     def add(self, round_: Round) -> None:
-        round_.members = round_.members.copy()  # results go into it, and a decoded array is read-only
+        round_.members = copied(round_.members)  # results go into it, and a decoded array is read-only
         self._rounds[round_.serial] = round_
         self._by_job.setdefault(round_.job, {}).setdefault(round_.server, {})[round_.serial] = round_
         self.nbytes += _size(round_)
@@ -143,7 +144,7 @@ class OpenRounds:
         rounds, undoing = [self._rounds[edit.serial] for edit in edits], []
         for round_, edit in zip(rounds, edits, strict=True):
             undoing.append(MemberChange(edit.serial, edit.at, round_.members.take(edit.at)))
-            round_.members.put(edit.at, edit.members.view(MEMBER))
+            opaque(round_.members)[edit.at] = opaque(edit.members)
         before, after = (joined([edit.members for edit in side]) for side in (undoing, edits))
         edit_of = np.repeat(np.arange(len(edits)), [len(edit.at) for edit in edits])
         leasing = np.array([round_.serial * round_.exclusive for round_ in rounds], np.int64)[edit_of]

@@ -3,7 +3,7 @@
 import numpy as np
 
 from cohortd.columns import Array
-from cohortd_server.selection.state.arrays import gather, grown, highest, with_room
+from cohortd_server.selection.state.arrays import gather, grown, highest, opaque, with_room
 from cohortd_server.selection.state.hash_index import HashIndex
 
 _ROWS_PER_RECORD = 3  # a table that holds one row in this many has a place for every row
@@ -27,7 +27,7 @@ class Table:
 
     def __init__(self, blank: Array) -> None:
         self.dtype = blank.dtype
-        self._blank = blank.view(f"V{blank.itemsize}")  # opaque records copy several times faster
+        self._blank = opaque(blank)
         self._scan_allowance = min(blank.itemsize, _SCANNED_BYTES) if len(blank.dtype) > 1 else 0
         self._reset()
 

@@ -61,9 +61,12 @@ class Connection:
 
         A scan needs it: another process, or the same Redis restarted, gives a cursor another meaning.
         """
-        with self._vetting.explaining_errors(), self._topology.primary(key) as server:
-            with server.client() as client:
-                yield client
+        with (
+            self._vetting.explaining_errors(),
+            self._topology.primary(key) as server,
+            server.client() as client,
+        ):
+            yield client
 
     def catch_up(self, names: Keys, arguments: Sequence[Any], confirmed: bool) -> Any:
         """If `confirmed`, what is read is on the replicas too, and so is from the true primary.

@@ -11,6 +11,7 @@ import numpy as np
 
 from cohortd.columns import Array
 from cohortd_server.selection.signals.base import Field, Reported, Signal
+from cohortd_server.selection.state.arrays import opaque
 from cohortd_server.selection.state.conflict_model import ConflictModel
 from cohortd_server.selection.state.records import JobRecord, ServerRecord
 
@@ -32,8 +33,8 @@ class Conflict(Signal):
     )
 
     def on_reported(self, records: Array, event: Reported) -> None:
-        heard = np.flatnonzero(~event.silent)  # silence says nothing of whether a rival had the client
-        whole = records.view(f"V{records.itemsize}")
+        heard = (~event.silent).nonzero()[0]  # silence says nothing of whether a rival had the client
+        whole = opaque(records)
         beliefs = whole.take(heard)
         model, round_number = event.server.conflict_model, event.of_rounds("server_round")[heard]
         observe(model, beliefs.view(records.dtype), round_number, event.conflicted[heard])
