@@ -12,7 +12,7 @@ export PATH := $(CURDIR)/$(BIN):$(PATH):$(CURDIR)/.tools/programs/bin
 # Modules are compiled on first use, which is far quicker than compiling all of torch, provided that it is kept.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo serve credentials test lint test-integrations bench format stubs pins redis programs
+.PHONY: demo serve credentials test lint test-integrations bench format docs stubs pins redis programs
 
 demo: .venv/.service
 	@$(BIN)/cohortd demo $(ARGS)
@@ -45,6 +45,9 @@ bench: .venv/.development redis
 format: .venv/.development
 	$(BIN)/ruff check --fix
 	$(BIN)/ruff format
+
+docs: .venv/.development .tools/protoc/.installed
+	$(BIN)/python -m scripts.reference
 
 stubs: .tools/protoc/.installed
 	$(PROTOC) --python_out=client_sdk --pyi_out=client_sdk --grpc_python_out=client_sdk

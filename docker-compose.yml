@@ -1,5 +1,5 @@
 # cohortd for one machine: no authentication, so every port is published on loopback only.
-# To serve other machines, add deploy/compose.production.yml. See docs/operations.md.
+# To serve other machines, add deploy/compose.production.yml. See docs/reference/deployment.md.
 name: cohortd
 
 x-confined: &confined

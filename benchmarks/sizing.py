@@ -1,4 +1,4 @@
-"""The unit costs behind the sizing in docs/operations.md. Run with `python -m benchmarks.sizing`."""
+"""The unit costs in docs/measurements/memory.md. Run with `python -m benchmarks.sizing`."""
 
 import tempfile
 import uuid

@@ -69,12 +69,18 @@ class Filters:
     """Hard limits on who is eligible. A client whose value is unknown passes, unless `exclude_unknown`."""
 
     min_battery: float | None = None
+    """The lowest `battery_level`, from 0 to 1."""
     require_charging: bool = False
     networks: Collection[str | Network] = ()
+    """The networks that are allowed, such as ["wifi", "ethernet"]."""
     max_cpu_usage: float | None = None
+    """The highest `cpu_usage`, from 0 to 1."""
     min_samples: float | None = None
+    """The lowest `num_samples`."""
     max_latency_seconds: float | None = None
+    """The longest expected time."""
     max_conflict_risk: float | None = None
+    """The highest predicted chance of being busy with another server."""
     exclude_unknown: bool = False
 
     def allowed_networks(self) -> list[Network]:
@@ -139,9 +145,10 @@ class Groups:
 
 @dataclass(frozen=True, kw_only=True)
 class Constraints:
-    """Rules for a cohort. A call that cannot meet them raises `NotEnoughClients` with the reason."""
+    """What a cohort must be like. A call that cannot meet them raises `NotEnoughClients` with the reason."""
 
     required: Collection[ClientId] = ()
+    """These must be primaries, and the quorum is not met without them."""
     preferred: Sequence[ClientId] = ()
     """Taken first, in this order, if they are eligible."""
     blocked: Collection[ClientId] = ()

@@ -1,4 +1,4 @@
-# Needs the two secrets and the images that docs/operations.md describes.
+# Needs the two secrets and the images that docs/reference/deployment.md describes.
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 resources: [replicas.yaml, learner.yaml, redis.yaml]

@@ -1,4 +1,4 @@
-# One durable Redis: calls wait while it restarts. For Sentinel or Cluster, see docs/durability.md.
+# One durable Redis: calls wait while it restarts. For Sentinel or Cluster, see docs/reference/redis.md.
 apiVersion: apps/v1
 kind: StatefulSet
 metadata:

@@ -1,4 +1,5 @@
-# docs/operations.md says what to do for each. Rules on jobs look back an hour: widen that for slower rounds.
+# docs/reference/monitoring.md says what to do for each.
+# Rules on jobs look back an hour: widen that for slower rounds.
 groups:
   - name: cohortd-service
     rules:

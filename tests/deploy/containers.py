@@ -67,7 +67,7 @@ def kubernetes_objects():
 
 
 def kubernetes_containers(credentials):
-    """With the secrets that docs/operations.md makes, and under the names that compose uses."""
+    """With the secrets that docs/reference/deployment.md makes, and under the names that compose uses."""
     secrets = {
         "cohortd-redis": dotenv_values(credentials / "settings.env"),
         "cohortd-credentials": str(credentials / "server"),

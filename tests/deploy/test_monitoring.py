@@ -10,11 +10,9 @@ import httpx
 import pytest
 import yaml
 from prometheus_client.metrics import MetricWrapperBase
-from typer.main import get_command
 
 from cohortd import Candidates, Client, NotEnoughClients, Results
 from cohortd_server import metrics
-from cohortd_server.cli.main import app
 from cohortd_server.selection.strategies.learned.steps import LESSON_STEPS
 from cohortd_server.store.redis.agents import RedisAgents
 from cohortd_server.store.redis.connection import Connection
@@ -26,7 +24,7 @@ DASHBOARD = json.loads((ROOT / "deploy/grafana/dashboards/cohortd.json").read_te
 QUERIES = [target["expr"] for panel in DASHBOARD["panels"] for target in panel.get("targets", [])]
 GROUPS = yaml.safe_load((ROOT / "deploy/prometheus/alerts.yml").read_text())["groups"]
 ALERTS = {rule["alert"]: rule["expr"] for group in GROUPS for rule in group["rules"]}
-PAGE = (ROOT / "docs/operations.md").read_text()
+PAGE = (ROOT / "docs/reference/monitoring.md").read_text()
 
 
 @pytest.fixture(scope="module")
@@ -150,16 +148,10 @@ def test_each_alert_passes_its_promtool_case():
     assert {check["alertname"] for check in checks if check.get("exp_alerts")} == set(ALERTS)
 
 
-def test_the_alerts_and_the_operations_page_name_the_metrics_that_exist():
+def test_the_alerts_and_the_manual_name_the_metrics_that_exist():
     families = (each.describe()[0] for each in vars(metrics).values() if isinstance(each, MetricWrapperBase))
     exported = {family.name + "_total" * (family.type == "counter") for family in families}
 
     assert {re.sub("_(sum|count)$", "", name) for name in re.findall(r"cohortd_\w+", str(ALERTS))} <= exported
     assert set(re.findall(r"`(cohortd_\w+)`", PAGE)) == exported
     assert set(re.findall(r"`(Cohortd[A-Z]\w+)`", PAGE)) == set(ALERTS)
-
-
-def test_the_operations_page_lists_every_setting_of_serve():
-    flags = {option.opts[0] for option in get_command(app).commands["serve"].params}
-
-    assert set(re.findall(r"^\| `(--[\w-]+)", PAGE, re.MULTILINE)) == flags

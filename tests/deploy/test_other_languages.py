@@ -1,4 +1,4 @@
-"""The commands of docs/other-languages.md, as they stand there."""
+"""The commands of docs/reference/grpc.md, as they stand there."""
 
 import re
 from contextlib import ExitStack
@@ -9,7 +9,7 @@ from cohortd import Client
 from cohortd_server.cli.local import local_service
 from tests.deploy.programs import ROOT, output, program
 
-PAGE = (ROOT / "docs/other-languages.md").read_text()
+PAGE = (ROOT / "docs/reference/grpc.md").read_text()
 
 
 @pytest.fixture(scope="module", params=["open", "secured"])

@@ -1,8 +1,6 @@
 """Apps that know nothing of cohortd: their clients, their metrics' names, and their client managers."""
 
 import random
-import re
-from pathlib import Path
 
 import pytest
 from flwr.common import EvaluateIns
@@ -13,12 +11,12 @@ from cohortd import Filters, InvalidRequest
 from cohortd.adapters.flower import AskNodes
 from cohortd.adapters.metrics import MetricReader, Reply
 from cohortd.columns import Outcome
+from tests.docs.pages import blocks
 from tests.integrations.flower_nodes import LegacyApi, MessageApi, crash, slowly, stats
 
 
 def test_the_manuals_first_snippet_feeds_the_default_strategy(api, federation, replicas, new_job, client):
-    manual = (Path(__file__).parents[2] / "docs" / "integrations.md").read_text()
-    snippet = re.search(r"```python\n(.*?)```", manual, re.DOTALL)[1]
+    (_, snippet), *_ = blocks("docs/guides/flower.md", "python excerpt")
     sites = federation.connect("quick", describe=None) + federation.connect("slow", describe=None, size=50)
     sites[1].on_train, job = slowly(0.3), new_job()
     names = {

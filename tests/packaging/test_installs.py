@@ -112,4 +112,4 @@ def test_the_declared_pythons_agree():
     allowed = SpecifierSet(project["requires-python"]).filter(f"3.{minor}" for minor in range(8, 20))
     listed = [classifier.rpartition(" :: ")[2] for classifier in project["classifiers"]]
     assert list(allowed) == listed
-    assert f"{listed[0]} to {listed[-1]}" in (ROOT / "docs/install.md").read_text()
+    assert f"{listed[0]} to {listed[-1]}" in (ROOT / "docs/reference/install.md").read_text()

@@ -57,4 +57,4 @@ def test_a_service_does_not_start_with_a_signal_that_it_cannot_store(tmp_path, r
 
 
 def test_the_manual_shows_the_example_as_it_is():
-    assert (EXAMPLE / "cohortd_improving.py").read_text() in (ROOT / "docs/writing-a-signal.md").read_text()
+    assert (EXAMPLE / "cohortd_improving.py").read_text() in (ROOT / "docs/reference/plug-ins.md").read_text()

@@ -1,4 +1,4 @@
-"""The Redis that people rent, imitated with ACLs and a relay. docs/durability.md gives the sources."""
+"""The Redis that people rent, imitated with ACLs and a relay. docs/reference/redis.md has the sources."""
 
 import io
 import re

@@ -18,8 +18,11 @@ if TYPE_CHECKING:
 
 
 def export(
-    population: str,
-    file: Annotated[Path, typer.Argument(dir_okay=False, allow_dash=True, help="- for standard output.")],
+    population: Annotated[str, typer.Argument(help="The population to copy.")],
+    file: Annotated[
+        Path,
+        typer.Argument(dir_okay=False, allow_dash=True, help="The file to write, or - for standard output."),
+    ],
     force: Annotated[bool, typer.Option("--force", help="Overwrite the file.")] = False,
     redis_url: RedisUrl = None,
     data_dir: DataDir = DEFAULT_DATA_DIR,
@@ -38,7 +41,7 @@ def export(
 def import_(
     file: Annotated[typer.FileBinaryRead, typer.Argument(help="An export; - for standard input.")],
     population: Annotated[
-        str | None, typer.Option(help="Default: the name that it was exported under.")
+        str | None, typer.Option(help="The name to restore it under. Default: its name in the file.")
     ] = None,
     replace: Annotated[bool, typer.Option("--replace", help="Erase what the population now holds.")] = False,
     redis_url: RedisUrl = None,

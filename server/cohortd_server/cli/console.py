@@ -27,21 +27,26 @@ def console(
         typer.Option(envvar="COHORTD_CONSOLE_LISTEN", metavar="HOST:PORT", help="Where to serve the pages."),
     ] = DEFAULT_LISTEN,
     population: Annotated[
-        str | None, typer.Option(envvar="COHORTD_POPULATION", help="The one to open on. Default: the first.")
+        str | None,
+        typer.Option(envvar="COHORTD_POPULATION", help="The population to open on. Default: the first."),
     ] = None,
     hosts: Annotated[
         list[str] | None, _access("HOSTS", "A name that browsers use for it. May be repeated.", "--host")
     ] = None,
-    password: Annotated[str | None, _access("PASSWORD", "For viewers. Prefer the variable.")] = None,
+    password: Annotated[
+        str | None, _access("PASSWORD", "The password for viewers. Prefer the variable.")
+    ] = None,
     random_password: Annotated[
         bool, _access("RANDOM_PASSWORD", "Without a password, make one and print it.", "--random-password")
     ] = False,
     tls_cert: Annotated[Path | None, _access("TLS_CERT", "Serve HTTPS with this PEM chain.")] = None,
-    tls_key: Annotated[Path | None, _access("TLS_KEY", "Its key, as PEM.")] = None,
+    tls_key: Annotated[Path | None, _access("TLS_KEY", "The key of --tls-cert, as PEM.")] = None,
     allow_plaintext_password: Annotated[
         bool,
         _access(
-            "ALLOW_PLAINTEXT_PASSWORD", "Listen beyond loopback without TLS.", "--allow-plaintext-password"
+            "ALLOW_PLAINTEXT_PASSWORD",
+            "Listen beyond loopback without TLS, where something else protects the traffic.",
+            "--allow-plaintext-password",
         ),
     ] = False,
 ) -> None:

@@ -23,7 +23,9 @@ Hosts = Annotated[
 ]
 Days = Annotated[int, typer.Option(min=1, max=3_650, help="How long a certificate lasts.")]
 Name = Annotated[str, typer.Argument(help="Whose token it is. Not a secret.")]
-TokensFile = Annotated[Path, typer.Option(envvar="COHORTD_TOKENS_FILE", dir_okay=False)]
+TokensFile = Annotated[
+    Path, typer.Option(envvar="COHORTD_TOKENS_FILE", dir_okay=False, help="The file that the replicas read.")
+]
 
 _LOOPBACK = ("localhost", "127.0.0.1", "::1")
 _PUBLIC, _SECRET, _FOLDER = 0o644, 0o600, 0o755
@@ -111,11 +113,14 @@ def issue(
 def add(
     name: Name,
     tokens_file: TokensFile,
-    role: Annotated[Role, typer.Option()] = Role.COORDINATOR,
+    role: Annotated[Role, typer.Option(help="What the token allows.")] = Role.COORDINATOR,
     populations: Annotated[
-        list[str] | None, typer.Option("--population", help="One that the token covers. May be repeated.")
+        list[str] | None,
+        typer.Option("--population", help="A population that the token covers. May be repeated."),
     ] = None,
-    all_populations: Annotated[bool, typer.Option("--all-populations")] = False,
+    all_populations: Annotated[
+        bool, typer.Option("--all-populations", help="Cover every population.")
+    ] = False,
 ) -> None:
     """Add a token and print it. Only its hash is kept, so it cannot be shown again."""
     if bool(populations) == all_populations:

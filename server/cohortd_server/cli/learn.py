@@ -10,7 +10,7 @@ from typing import Annotated
 
 import typer
 
-from cohortd_server.cli.serve import LogLevel
+from cohortd_server.cli.serve import Logging, LogLevel
 from cohortd_server.cli.stopping import stop_signal
 
 
@@ -30,12 +30,10 @@ def _start_torch() -> None:
 
 def learn(
     redis_url: Annotated[str, typer.Option(envvar="COHORTD_REDIS_URL", help="The Redis of the service.")],
-    log_level: Annotated[
-        LogLevel, typer.Option(envvar="COHORTD_LOG_LEVEL", case_sensitive=False)
-    ] = LogLevel.INFO,
+    log_level: Logging = LogLevel.INFO,
     child: Annotated[bool, typer.Option(hidden=True)] = False,
 ) -> None:
-    """Train the agents of rl_crp and ensac apart from the replicas."""
+    """Train the policies of rl_crp and ensac in a process of its own, apart from the replicas."""
     import structlog
 
     from cohortd_server.cli import process
@@ -64,8 +62,8 @@ def _exit_with_parent() -> None:
 def pretrain(
     strategy: Learned,
     out: Annotated[Path, typer.Option(dir_okay=False, help="The .npz file to write.")],
-    updates: Annotated[int, typer.Option(min=1)] = 8_000,
-    seed: Annotated[int, typer.Option(min=0)] = 0,
+    updates: Annotated[int, typer.Option(min=1, help="How many gradient updates to make.")] = 8_000,
+    seed: Annotated[int, typer.Option(min=0, help="Fixes the random draws.")] = 0,
 ) -> None:
     """Train a strategy's starting weights in simulated worlds. It takes about two minutes."""
     from rich.progress import Progress

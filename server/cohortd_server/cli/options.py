@@ -16,28 +16,45 @@ MetricsListen = Annotated[
     typer.Option(
         envvar="COHORTD_METRICS_LISTEN",
         metavar="HOST:PORT",
-        help="For metrics and probes.",
+        help="Where the replica serves /metrics, /healthz and /readyz, over plain HTTP.",
     ),
 ]
 RedisUrl = Annotated[
     str | None,
-    typer.Option(envvar="COHORTD_REDIS_URL", help="The Redis that holds all state. Default: a private one."),
+    typer.Option(
+        envvar="COHORTD_REDIS_URL",
+        help="The Redis that holds all state. Default: a private one, in --data-dir.",
+    ),
 ]
 DataDir = Annotated[
     Path,
-    typer.Option(envvar="COHORTD_DATA_DIR", file_okay=False, help="Where the private Redis keeps its files."),
+    typer.Option(
+        envvar="COHORTD_DATA_DIR",
+        file_okay=False,
+        show_default=False,
+        help="Where the private Redis keeps its files. Default: the user's data folder, such as "
+        "~/.local/share/cohortd.",
+    ),
 ]
 
 Token = Annotated[
     str | None,
-    typer.Option(envvar="COHORTD_TOKEN", help="Prefer the variable: other users can see a command's flags."),
+    typer.Option(
+        envvar="COHORTD_TOKEN",
+        help="The caller's token. Prefer the variable, since other users can see a command's flags.",
+    ),
 ]
 Ca = Annotated[
     Path | None,
-    typer.Option(envvar="COHORTD_CA", dir_okay=False, help="Use TLS, and trust these authorities."),
+    typer.Option(
+        envvar="COHORTD_CA", dir_okay=False, help="Use TLS, and trust the authorities in this PEM file."
+    ),
 ]
 ClientCert = Annotated[
-    Path | None, typer.Option(envvar="COHORTD_CLIENT_CERT", dir_okay=False, help="For mutual TLS.")
+    Path | None,
+    typer.Option(
+        envvar="COHORTD_CLIENT_CERT", dir_okay=False, help="The caller's certificate, for mutual TLS."
+    ),
 ]
 ClientKey = Annotated[
     Path | None, typer.Option(envvar="COHORTD_CLIENT_KEY", dir_okay=False, help="The key of --client-cert.")

@@ -25,6 +25,12 @@ class LogLevel(StrEnum):
     ERROR = "error"
 
 
+Logging = Annotated[
+    LogLevel,
+    typer.Option(envvar="COHORTD_LOG_LEVEL", case_sensitive=False, help="The least severe events to log."),
+]
+
+
 def _access(variable: str, text: str, *names: str) -> Any:
     return typer.Option(*names, envvar=variable, help=text, dir_okay=False, rich_help_panel="Access")
 
@@ -44,17 +50,17 @@ def serve(
         float,
         typer.Option(envvar="COHORTD_DRAIN_SECONDS", min=0, help="How long calls may take after SIGTERM."),
     ] = 8.0,
-    log_level: Annotated[
-        LogLevel, typer.Option(envvar="COHORTD_LOG_LEVEL", case_sensitive=False)
-    ] = LogLevel.INFO,
+    log_level: Logging = LogLevel.INFO,
     learner: Annotated[
         bool,
         typer.Option(
-            envvar="COHORTD_LEARNER", help="Train learned strategies in a child, if torch is installed."
+            envvar="COHORTD_LEARNER", help="Train rl_crp and ensac in a child process, if torch is installed."
         ),
     ] = True,
-    tls_cert: Annotated[Path | None, _access("COHORTD_TLS_CERT", "The certificate chain, as PEM.")] = None,
-    tls_key: Annotated[Path | None, _access("COHORTD_TLS_KEY", "Its key, as PEM.")] = None,
+    tls_cert: Annotated[
+        Path | None, _access("COHORTD_TLS_CERT", "Serve TLS with this PEM certificate chain.")
+    ] = None,
+    tls_key: Annotated[Path | None, _access("COHORTD_TLS_KEY", "The key of --tls-cert, as PEM.")] = None,
     tls_client_ca: Annotated[
         Path | None, _access("COHORTD_TLS_CLIENT_CA", "Require a client certificate from these authorities.")
     ] = None,
@@ -64,7 +70,9 @@ def serve(
     allow_unauthenticated: Annotated[
         bool,
         _access(
-            "COHORTD_ALLOW_UNAUTHENTICATED", "Let anyone in, beyond loopback.", "--allow-unauthenticated"
+            "COHORTD_ALLOW_UNAUTHENTICATED",
+            "Listen beyond loopback with neither tokens nor client certificates.",
+            "--allow-unauthenticated",
         ),
     ] = False,
     allow_plaintext_tokens: Annotated[
@@ -75,15 +83,17 @@ def serve(
             "--allow-plaintext-tokens",
         ),
     ] = False,
-    max_calls: Annotated[int, _limit("COHORTD_MAX_CALLS", "Calls in flight.", 1_000)] = 256,
+    max_calls: Annotated[int, _limit("COHORTD_MAX_CALLS", "The most calls in flight.", 1_000)] = 256,
     max_request_mb: Annotated[
-        int, _limit("COHORTD_MAX_REQUEST_MB", "MiB in one request.", _MOST_REQUEST_MB)
+        int, _limit("COHORTD_MAX_REQUEST_MB", "The most MiB in one request.", _MOST_REQUEST_MB)
     ] = _MOST_REQUEST_MB,
     call_memory_mb: Annotated[
         int, _limit("COHORTD_CALL_MEMORY_MB", "MiB that large calls may hold before others are refused.")
     ] = 1_024,
-    max_mirrors: Annotated[int, _limit("COHORTD_MAX_MIRRORS", "Populations kept in memory.")] = 256,
-    mirror_memory_mb: Annotated[int, _limit("COHORTD_MIRROR_MEMORY_MB", "MiB that they may take.")] = 4_096,
+    max_mirrors: Annotated[int, _limit("COHORTD_MAX_MIRRORS", "The most populations kept in memory.")] = 256,
+    mirror_memory_mb: Annotated[
+        int, _limit("COHORTD_MIRROR_MEMORY_MB", "The most MiB that all populations may take in memory.")
+    ] = 4_096,
     retention_days: Annotated[
         float | None,
         typer.Option(

@@ -22,24 +22,34 @@ class Oort(Strategy):
 
     name = "oort"
 
-    percentile: float = Field(10.0, gt=0, le=100, description="Of durations: the first preferred duration.")
+    percentile: float = Field(
+        10.0, gt=0, le=100, description="The preferred duration starts at this percentile of durations."
+    )
     penalty: float = Field(
-        2.0, ge=0, le=16, description="Exponent of the penalty for being slower than that."
+        2.0, ge=0, le=16, description="Exponent of the penalty for being slower than preferred."
     )
     pacer_rounds: int = Field(20, ge=1, description="Rounds between the pacer's decisions.")
     pacer_delta: float = Field(
         5.0, ge=0, le=100, description="Points by which the pacer moves the percentile."
     )
     exploration: float = Field(
-        0.9, ge=0, le=1, description="The first share of a cohort for untried clients."
+        0.9, ge=0, le=1, description="The share of the first cohort that goes to untried clients."
     )
     exploration_decay: float = Field(0.95, ge=0, le=1, description="Scales that share each round.")
     exploration_floor: float = Field(0.2, ge=0, le=1, description="The least that the share decays to.")
     clip: float = Field(0.98, ge=0, le=1, description="The quantile at which utility is clipped.")
     cut_off: float = Field(
-        0.7, ge=0, le=1, description="Draw among scores above this share of the cut-off's."
+        0.7,
+        ge=0,
+        le=1,
+        description="Tried clients are drawn by score, among those above this share of the last place's.",
     )
-    sample_window: float = Field(5.0, ge=1, le=1e6, description="Untried clients to draw among, per place.")
+    sample_window: float = Field(
+        5.0,
+        ge=1,
+        le=1e6,
+        description="Untried clients are drawn by size and speed, among the best so many for each place.",
+    )
 
     def choose(self, pool: Pool, count: int, spare: int) -> Choice:
         utility, last_round = pool.history("utility"), pool.history("last_round")
