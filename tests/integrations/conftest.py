@@ -1,7 +1,9 @@
 import os
+import shutil
 import socket
 import subprocess
 import sys
+import tempfile
 import threading
 from contextlib import suppress
 from pathlib import Path
@@ -68,7 +70,11 @@ def spawn(tmp_path):
         "FLWR_DISABLE_UPDATE_CHECK": "1",
         "FLWR_DISABLE_RUNTIME_DEPENDENCY_INSTALLATION": "1",
         "FLWR_SUPEREXEC_TASK_POLL_INTERVAL": "0.25",
+        "RAY_USAGE_STATS_ENABLED": "0",
+        "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # on any system, this keeps Ray on loopback
+        "RAY_TMPDIR": (short := tempfile.mkdtemp()),  # the path of a socket must be short
     }
+    (tmp_path / "ray_bootstrap_config.yaml").write_text("{}")  # else Ray asks clouds' metadata servers
     started = []
 
     def start(*command):
@@ -90,3 +96,4 @@ def spawn(tmp_path):
                     member.kill()
         process.wait()
         print(f"--- {process.args}\n{process.output()[-4000:]}")
+    shutil.rmtree(short)

@@ -24,6 +24,7 @@ def programs_in(folder):
 
 def test_the_race_trains_both_arms_and_leaves_only_its_report(spawn, tmp_path):
     race = start_race(spawn, "--minutes", "0.4")
+    before = set(tmp_path.iterdir())
     assert race.wait() == 0, race.output()
     assert "With cohortd the app" in race.output()
     [heat] = json.loads((tmp_path / "cohortd-race" / "report.json").read_text())["data"]
@@ -34,7 +35,7 @@ def test_the_race_trains_both_arms_and_leaves_only_its_report(spawn, tmp_path):
     assert (tmp_path / "cohortd-race" / "race.png").exists()
     eventually(lambda: not programs_in(tmp_path))
     # This is the race's home and its temporary folder too.
-    assert [path.name for path in tmp_path.iterdir() if path.suffix != ".log"] == ["cohortd-race"]
+    assert {path.name for path in set(tmp_path.iterdir()) - before} == {"cohortd-race"}
 
 
 def test_no_process_outlives_a_race_that_is_killed(spawn, tmp_path):

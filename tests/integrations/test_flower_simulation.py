@@ -1,0 +1,42 @@
+"""The three lines in Flower's simulation, on Ray."""
+
+import json
+import re
+import shutil
+import sys
+from pathlib import Path
+
+EXAMPLE = Path(__file__).parents[2] / "examples" / "flower"
+
+THREE_LINES = """
+    from cohortd import Client
+    from cohortd.adapters.flower import CohortdStrategy
+
+    job = Client(":memory:").job("classifier")
+    strategy = CohortdStrategy(strategy, job)
+"""
+PRINT_COUNTS = """
+    stats = job.stats(list(grid.get_node_ids()))
+    print("counts", [[it.selected, it.completed, it.num_samples or 0] for it in stats])
+"""
+
+
+def test_an_in_memory_job_selects_for_the_simulation(spawn, tmp_path):
+    script = shutil.copytree(EXAMPLE, tmp_path / "app") / "simulate.py"
+    text = script.read_text()
+    for old, new in [
+        ("min_available_nodes=NODES)\n", "min_available_nodes=NODES)\n" + THREE_LINES),
+        ("\n\nif __name__", PRINT_COUNTS + "\n\nif __name__"),
+        ("= 20, 30,", "= 8, 4,"),
+        ('"num_cpus": 5', '"num_cpus": 2'),
+    ]:
+        assert old in text
+        text = text.replace(old, new)
+    script.write_text(text)
+
+    run = spawn(sys.executable, str(script))
+    assert run.wait() == 0, run.output()
+    assert float(re.search(r"Ended at ([\d.]+)%", run.output())[1]) > 40  # chance is 10
+    counts = json.loads(re.search(r"counts (.*)", run.output())[1])
+    assert sum(selected for selected, _, _ in counts) == 4 * 2
+    assert all(completed == selected and size == 20 * bool(selected) for selected, completed, size in counts)
