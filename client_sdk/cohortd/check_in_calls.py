@@ -26,6 +26,8 @@ class Assignment:
 
 @dataclass(frozen=True, kw_only=True)
 class CheckInReply:
+    """What a gateway should tell its devices."""
+
     assignments: list[Assignment]
     retry_after_seconds: float
     """When the devices without an assignment should check in again. It is within their time to live."""
@@ -36,6 +38,8 @@ class CheckInReply:
 
 @dataclass(frozen=True, kw_only=True)
 class Presence:
+    """How many devices are checked in."""
+
     devices: int
     gateways: dict[str, int]
     """How many of the devices each gateway has."""

@@ -14,7 +14,7 @@ class Window:
     start: str
     end: str
     days: Sequence[str] = ()
-    """On which it starts, such as ["sat", "sun"] or "mon-fri". Default: every day."""
+    """The days on which it starts, such as ["sat", "sun"] or "mon-fri". Default: every day."""
     time_zone: str = ""
     """An IANA name such as "Europe/Berlin". Default: the client's `time_zone`."""
 
@@ -28,13 +28,13 @@ class Window:
 
 @dataclass(frozen=True, kw_only=True)
 class Rules:
-    """Of a population or of one client. None is not set: for a client, the population's value then holds."""
+    """The rules of a population or of one client. Where a client's is None, the population's holds."""
 
     banned: bool | None = None
     rounds_per_day: int | None = None
-    """Over all jobs, from midnight to midnight in `time_zone`."""
+    """The most rounds over all jobs, from midnight to midnight in `time_zone`."""
     rest_seconds: float | None = None
-    """From the end of one round to the start of the next."""
+    """The least time from the end of one round to the start of the next."""
     capacity: int | None = None
     """How many jobs may hold the client at once."""
     time_zone: str | None = None
@@ -50,6 +50,8 @@ WINDOW_LISTS = "windows", "maintenance"
 
 @dataclass(frozen=True)
 class PopulationRules:
+    """The rules for `everyone`, and those of single clients."""
+
     everyone: Rules
     clients: dict[str, Rules]
     """One page of the clients that have values of their own, by id as text."""

@@ -56,23 +56,32 @@ class SelectionCalls(JobHandle):
     ) -> Call[Cohort] | Steps[Cohort] | WithFallback[Cohort]:
         """Choose and lease `count` clients, a `fraction` of those available, or a top-up to a `concurrency`.
 
-        Without `candidates`, it chooses among the devices that are checked in.
+        Without `candidates`, it chooses among the devices that are checked in. A bare list of ids is enough.
+        Too few eligible clients give a short cohort.
 
-        Too few eligible clients give a short cohort; fewer than `min_count` raise `NotEnoughClients`.
-        With `wait_seconds`, it first waits up to that long in the population's queue for a full cohort.
-        Meanwhile `on_wait` is told its place at least twice a second, and ends the wait by returning True.
-        `quorum` is how many successes the round needs. `backups` is a number, or "auto" for enough to reach
-        the quorum with 95% confidence. `filters` and `constraints` hold together with the job's own.
-
-        A `concurrency` and its group limits count this server's clients in flight, or with `across_servers`
-        the whole job's. A top-up can first take `results` and their `rounds`, as `report_arrivals` would, in
-        the same step. It then has a `receipt`, and is empty where it would have raised `NotEnoughClients`.
-
-        Leases are renewed in the background unless `keep_alive` is false, and `exclusive=False` neither
-        takes nor sees them. The previous round of this handle in this thread or task ends here, blaming
-        nobody, unless `overlap` or `concurrency` is given. A repeat with the same `request_id` returns the
-        first answer, or raises `RoundClosed` once that round has ended. A `dry_run` changes nothing. The
-        cohort says why each client in `explain` was or was not picked.
+        - `min_count`: with fewer eligible clients than this, raise `NotEnoughClients`.
+        - `quorum`: how many successes the round needs. By default, every primary's.
+        - `backups`: a number, or "auto" for enough to reach the quorum with 95% confidence. By default, as
+          many as the strategy says, which for most is none.
+        - `filters`, `constraints`: these hold together with the job's own.
+        - `bandwidth`: a radio budget that the primaries must fit in.
+        - `work`: `(least, most)`, to plan each primary's local training in multiples of the usual.
+        - `wait_seconds`: wait up to this long in the population's queue for a full cohort.
+        - `on_wait`: told the `Place` at least twice a second meanwhile. It ends the wait by returning True.
+        - `across_servers`: a top-up counts the whole job's clients in flight, not only this server's.
+        - `results`, `rounds`: a top-up first takes these, as `report_arrivals` would, in the same step. It
+          then has a `receipt`, and is empty where it would have raised `NotEnoughClients`.
+        - `model_version`: the version that the cohort trains, to measure its results' staleness.
+        - `exclusive`: if false, the round neither takes nor sees leases.
+        - `lease_seconds`: how long the leases last unless they are renewed.
+        - `keep_alive`: renew them in the background.
+        - `overlap`: leave this handle's previous round open. Otherwise the one in this thread or task ends
+          here, blaming nobody, unless this is a top-up.
+        - `seed`: the same seed and history give the same cohort.
+        - `request_id`: a repeat with the same id returns the first answer, or raises `RoundClosed` once that
+          round has ended.
+        - `dry_run`: give a cohort, and change nothing.
+        - `explain`: the cohort's `explanations` say why each of these clients was or was not picked.
         """
         sizes = {"count": count, "fraction": fraction, "concurrency": concurrency}
         if len(given := [f"{name} is {size}" for name, size in sizes.items() if size is not None]) > 1:

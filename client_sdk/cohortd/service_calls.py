@@ -13,7 +13,7 @@ from cohortd.transport.messages import call, read
 
 class ServiceCalls:
     def _status(self) -> Call[Status]:
-        """Raises `Unavailable` unless a replica answers and can use Redis."""
+        """The version and default strategy. Raises `Unavailable` unless a replica can use Redis."""
         return call("GetStatus", lambda answer: read(Status, answer))
 
     def _strategies(self) -> Call[list[StrategyInfo]]:

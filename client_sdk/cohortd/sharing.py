@@ -27,8 +27,9 @@ class Waiter:
     weight: float
     waited_seconds: float
     needed: int
+    """How many clients it waits for."""
     free: int
-    """Of the clients that it can use: those that no round has and that are not held for a job before it."""
+    """How many clients it can use that no round has, and that are not held for a job before it."""
     behind: list[str]
     """The jobs that have the clients that it needs, or that go before it."""
     excluded: dict[str, int]
@@ -39,6 +40,8 @@ class Waiter:
 
 @dataclass(frozen=True)
 class Share:
+    """How much of the population's clients one job has had."""
+
     job: str
     priority: int
     weight: float
@@ -47,10 +50,13 @@ class Share:
     share: float
     """Its part of the population's recent device time, from 0 to 1. Time counts half after an hour."""
     in_flight: int
+    """How many clients it has now."""
 
 
 @dataclass(frozen=True)
 class Queue:
+    """Who waits for a population's clients, and each job's share of them."""
+
     waiting: list[Waiter]
     """In the order of service."""
     shares: list[Share]

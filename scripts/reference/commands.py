@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Iterator
 from enum import Enum
-from pathlib import Path
 
 import click
 from typer.main import get_command
@@ -29,9 +28,11 @@ def _default(option: click.Parameter) -> str:
     value = option.default.value if isinstance(option.default, Enum) else option.default
     if option.required:
         return "required"
+    if isinstance(described := getattr(option, "show_default", None), str):
+        return described
     if isinstance(value, bool):
         return "on" if value else ""
-    if value is None or (isinstance(value, Path) and value.is_absolute()):  # which differs by machine
+    if value is None:
         return ""
     return f"{value:g}" if isinstance(value, float) else str(value)
 
@@ -54,19 +55,25 @@ def _rows(command: click.Command) -> list[Row]:
 def reference() -> str:
     commands = dict(_commands(get_command(app), "cohortd"))
     uses = Counter(row for command in commands.values() for row in _rows(command))
-    shared = [row for row, count in uses.items() if count >= _SHARED_BY and row[1]]
+    connection = [row for row in _rows(commands["cohortd status"]) if row[1]]
+    shared = [row for row, count in uses.items() if count >= _SHARED_BY and row[0].startswith("`--")]
+    shared = [row for row in shared if [other[0] for other in shared].count(row[0]) == 1]
     parts = [
         ", ".join(f"[{name.partition(' ')[2]}](#{name.replace(' ', '-')})" for name in commands),
-        "## Shared options",
-        table(_HEADER, shared),
+        "## Connection options",
+        table(_HEADER, connection),
+        "## Other shared options",
+        table(_HEADER, [row for row in shared if row not in connection]),
     ]
     for name, command in commands.items():
         rows = _rows(command)
-        common = ", ".join(row[0] for row in rows if row in shared)
+        connects = set(connection) <= set(rows)
+        common = [row[0] for row in rows if row in shared and not (connects and row in connection)]
+        common += ["the [connection options](#connection-options)"] * connects
         parts += [
             f"## {code(name)}",
             command.help or "",
             table(_HEADER, [row for row in rows if row not in shared]),
-            common and f"Shared options: {common}.",
+            f"Also: {', '.join(common)}." if common else "",
         ]
     return paragraphs(*parts)

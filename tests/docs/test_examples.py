@@ -18,7 +18,7 @@ PRODUCTION = "docs/guides/production.md"
 RUN_ELSEWHERE = {PRODUCTION, "docs/reference/grpc.md"}  # below, and in tests/deploy
 
 PRINTED = {
-    "docs/guides/hospitals.md": ["Asia/Kolkata", "Excluded as attribute:scanner", "failed"],
+    "docs/guides/hospitals.md": ["America/Lima", "Excluded as attribute:scanner", "failed"],
     "docs/guides/own-coordinator.md": ["{'low_battery': 100}"],
     "docs/guides/phone-fleet.md": ["eu-1", "speech", "npu"],
     "docs/reference/shadow.md": ["tier low"],
@@ -84,7 +84,7 @@ def test_the_production_guide_secures_a_service_and_backs_it_up(tmp_path, monkey
 
 def test_the_first_simulator_example_writes_a_report(tmp_path):
     (_, example), *_ = blocks("docs/reference/simulator.md", "sh not-run")
-    shell(example.strip() + " --rounds 3 --worlds 1", tmp_path)
+    shell(example.strip() + " --rounds 3 --worlds 1 --training-worlds 0", tmp_path)
     assert "rl_crp" in (tmp_path / "cohortd-report/report.html").read_text()
 
 

@@ -31,9 +31,8 @@ DataDir = Annotated[
     typer.Option(
         envvar="COHORTD_DATA_DIR",
         file_okay=False,
-        show_default=False,
-        help="Where the private Redis keeps its files. Default: the user's data folder, such as "
-        "~/.local/share/cohortd.",
+        show_default="the user's data folder, such as ~/.local/share/cohortd",
+        help="Where the private Redis keeps its files.",
     ),
 ]
 
