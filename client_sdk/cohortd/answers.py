@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any, Self
 
 from cohortd.columns import ClientId
+from cohortd.tabular import Tabular
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -78,11 +79,12 @@ class _Guarded:
             await asyncio.to_thread(self.__exit__, *error)
 
 
-@dataclass(frozen=True, kw_only=True)
-class Cohort(_Guarded):
+@dataclass(frozen=True, kw_only=True, repr=False)
+class Cohort(_Guarded, Tabular):
     """One round's clients. Train on `primary`; use `backup`, in order, to replace dropouts.
 
     In a `with` or `async with` block, an exception cancels the round, and no other selection ends it.
+    As a data frame, it has a row for each primary and backup, with `id`, `role` and the values beside it.
     """
 
     round_id: str
@@ -121,6 +123,16 @@ class Cohort(_Guarded):
     warnings: list[str] = field(default_factory=list)
     fallback: bool = False
     """Whether the service gave no answer, so that this was drawn locally and holds no leases."""
+
+    def _table(self) -> Any:
+        from cohortd.tables.layouts import cohort_table
+
+        return cohort_table(self)
+
+    def _layout(self, limit: int) -> list[Any]:
+        from cohortd.tables.layouts import cohort_layout
+
+        return [*cohort_layout(self, limit), *(f"warning: {warning}" for warning in self.warnings)]
 
 
 @dataclass(frozen=True, kw_only=True)

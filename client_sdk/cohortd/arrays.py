@@ -1,11 +1,12 @@
-"""Columns and values from pandas, polars, Arrow and PyTorch as numpy's, without importing those libraries."""
+"""The forms that a column can come in, and its values as numpy's, without importing any other library."""
 
 import datetime
 import math
 import struct
 from collections.abc import Sequence
 from contextlib import suppress
-from typing import Any
+from functools import lru_cache
+from typing import Any, Self
 
 import numpy as np
 
@@ -21,6 +22,74 @@ BLANK = float(_BLANK_BITS.view(np.float32))
 _FLOATS = (float, np.floating)
 _MISSING_TYPES = {"NoneType", "NAType", "NaTType", "MaskedConstant"}
 _SECOND = np.timedelta64(1, "s")
+_SERIES = {
+    "pandas": {"Series", "Index", "ExtensionArray"},
+    "polars": {"Series"},
+    "pyarrow": {"Array", "ChunkedArray"},
+}
+
+
+class Coded:
+    """A column as its distinct values, and for each row the position of its own, or -1 for a null."""
+
+    def __init__(self, values: list[Any], codes: Array) -> None:
+        self.values, self.codes = [*values, None], codes.astype(np.intp)
+
+    @classmethod
+    def of(cls, array: Array) -> Self:
+        """From numbers, which may be masked."""
+        values, codes = np.unique(np.asarray(array), return_inverse=True)
+        return cls(list(values), np.where(getattr(array, "mask", False), -1, codes))
+
+    def used(self) -> list[Any]:
+        """The values, with one that a row has in place of each that none has, which may be invalid."""
+        used = np.zeros(len(self.values), bool)
+        used[self.codes] = True
+        return [
+            it if kept else self.values[self.codes[0]] for it, kept in zip(self.values, used, strict=True)
+        ]
+
+    def decoded(self) -> Array:
+        return np.fromiter(self.values, object, len(self.values)).take(self.codes)
+
+    def __len__(self) -> int:
+        return len(self.codes)
+
+
+class Joined:
+    """UTF-8 texts that each end with a zero byte. A null is empty."""
+
+    def __init__(self, data: bytes, size: int, first_null: int | None) -> None:
+        self.data, self._size, self.first_null = data, size, first_null
+
+    @classmethod
+    def of(cls, separated: Any, size: int, first_null: int | None) -> Self | None:
+        """From texts with a zero byte between them. None if a text holds one too."""
+        data = b"".join((separated, b"\0"))
+        zeros = len(data) - np.count_nonzero(np.frombuffer(data, np.uint8))
+        return cls(data, size, first_null) if zeros == size else None
+
+    def __len__(self) -> int:
+        return self._size
+
+
+Values = Sequence[Any] | Array | Coded | Joined
+"""Numbers and booleans with nulls are a masked array. Lists of numbers may be a matrix."""
+
+
+def series_library(value: object) -> str | None:
+    """Which of pandas, polars and pyarrow this is a column of."""
+    return _library(type(value))  # type: ignore[arg-type]
+
+
+@lru_cache(256)
+def _library(kind: type) -> str | None:
+    bases = ((base.__module__.partition(".")[0], base.__name__) for base in kind.__mro__)
+    return next((library for library, name in bases if name in _SERIES.get(library, ())), None)
+
+
+def is_frame(value: object) -> bool:
+    return hasattr(type(value), "columns") or hasattr(type(value), "read_next_batch")
 
 
 def is_missing(value: Any) -> bool:
@@ -40,24 +109,11 @@ def to_numpy(values: Any) -> Array:
         if values.dtype.kind in "fm":
             return np.ma.filled(values, BLANK if values.dtype.kind == "f" else np.timedelta64("NaT", "s"))
         return np.array(values.tolist(), object) if np.any(values.mask) else np.asarray(values)
-    # The type is asked, as a pandas column would search its index for the name.
     if hasattr(type(values), "detach"):
         values = values.detach().cpu()
         if values.is_floating_point() and values.element_size() < 4:  # numpy has no bfloat16
             values = values.float()
-    elif hasattr(type(values), "combine_chunks") and values.null_count:
-        values = values.combine_chunks()  # in chunks, Arrow gives a null category some other row's value
     return np.asarray(values)
-
-
-def with_blanks(column: Any, values: Any) -> Any:
-    """`values`, which `column` gave, with `BLANK` where the column tells its nulls apart from NaN."""
-    if isinstance(values, np.ndarray) and values.dtype.kind == "f" and values is not column:
-        if hasattr(type(column), "is_null"):  # polars and Arrow
-            return np.where(np.asarray(column.is_null()), BLANK, values)
-        if hasattr(getattr(column, "dtype", None), "na_value"):  # pandas's nullable types
-            return np.where(np.asarray(column.isna()), BLANK, values)
-    return values
 
 
 def to_scalar(value: Any) -> Any:
@@ -74,6 +130,9 @@ def to_floats(values: Sequence[Any] | Array, *, seconds: bool = False, blanks: b
     """
     with np.errstate(over="ignore", invalid="ignore"):  # becomes infinite, which the service reports
         if isinstance(values, np.ndarray):
+            if type(values) is not np.ndarray:
+                masked = values.dtype.kind in "biuf" and hasattr(values, "mask")
+                values = np.ma.filled(values.astype("<f4"), BLANK) if masked else to_numpy(values)
             if values.dtype.kind == "m" and seconds:
                 values = _in_seconds(values)
             elif values.dtype.kind in "mMc":

@@ -1,11 +1,11 @@
 """The calls of a gateway, which says who is present in a population, and their answers."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from cohortd.columns import ClientId
-from cohortd.inputs import Candidates, as_candidates
+from cohortd.inputs import AnyCandidates, Candidates, as_candidates, as_ids
 from cohortd.transport import messages
 from cohortd.transport.channels import Call
 from cohortd.transport.messages import call, read
@@ -45,7 +45,7 @@ class Presence:
     """How many of the devices each gateway has."""
 
 
-def _read_reply(answer: Any) -> CheckInReply:
+def _read_reply(sent: Candidates, answer: Any) -> CheckInReply:
     assignments = []
     for part in answer.rounds:
         version, deadline = (messages.optional(part, name) for name in ("model_version", "deadline_seconds"))
@@ -57,7 +57,7 @@ def _read_reply(answer: Any) -> CheckInReply:
         assignments=assignments,
         retry_after_seconds=answer.retry_after_seconds,
         retry_spread_seconds=answer.retry_spread_seconds,
-        warnings=answer.warnings[:],
+        warnings=[*answer.warnings, *sent.warnings],
     )
 
 
@@ -66,7 +66,7 @@ class CheckInCalls:
 
     def _check_in(
         self,
-        devices: Candidates | Iterable[ClientId],
+        devices: AnyCandidates,
         *,
         gateway: str = "default",
         ttl_seconds: float = 120,
@@ -76,20 +76,20 @@ class CheckInCalls:
 
         A check-in replaces the device's earlier one, with all its columns. The reply has the assignments of
         all the gateway's devices, or with `listed_only` of these alone. To only ask, check in an empty list.
+        `devices` are ids, `Candidates`, or a data frame, which is read as by `Candidates.from_frame`.
         """
+        sent = as_candidates(devices)
         return call(
             "CheckIn",
-            _read_reply,
+            partial(_read_reply, sent),
             population=self.name,
             gateway=gateway,
-            clients=as_candidates(devices),
+            clients=sent,
             ttl_seconds=ttl_seconds,
             listed_only=listed_only,
         )
 
-    def _check_out(
-        self, devices: Candidates | Iterable[ClientId], *, gateway: str | None = None
-    ) -> Call[int]:
+    def _check_out(self, devices: AnyCandidates, *, gateway: str | None = None) -> Call[int]:
         """Say that these devices have left, and return how many were present. Their leases stand.
 
         With a `gateway`, a device that has since checked in at another stays present.
@@ -99,7 +99,7 @@ class CheckInCalls:
             lambda answer: answer.checked_out,
             population=self.name,
             gateway=gateway,
-            ids=messages.packed_ids(as_candidates(devices).packed_ids),
+            ids=messages.packed_ids(as_ids(devices).packed_ids),
         )
 
     def _presence(self) -> Call[Presence]:

@@ -13,7 +13,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from cohortd.arrays import BATCH, is_missing, to_floats, to_scalar, with_blanks
+from cohortd.arrays import BATCH, Coded, Joined, Values, is_missing, series_library, to_floats, to_scalar
 from cohortd.arrays import Array as Array
 from cohortd.arrays import is_computed_nan as is_computed_nan
 from cohortd.errors import InvalidRequest
@@ -120,6 +120,8 @@ def parse_network(value: object, unrecognised: Network | None = None) -> Network
 def parse_outcome(value: object) -> Outcome:
     if isinstance(value, int | np.integer) and not isinstance(value, bool):
         return Outcome(int(value))
+    if is_missing(value):
+        raise InvalidRequest(f"an outcome is {value}: give one for each client, or leave that client out")
     name = str(value).strip().upper().replace(" ", "_").replace("-", "_")
     if name not in Outcome.__members__:
         raise unknown_name("outcome", value, (outcome.name.lower() for outcome in Outcome))
@@ -200,6 +202,9 @@ def _id_text(field: str, at: int, value: object) -> str:
 def as_sequence(field: str, values: Any) -> Sequence[Any] | Array:
     if isinstance(values, list | tuple):
         return values
+    if series_library(values):
+        values = _read(values, names=False)
+        values = values.decoded() if isinstance(values, Coded) else values
     values = to_scalar(values)
     if isinstance(values, np.ndarray):
         return values
@@ -207,6 +212,12 @@ def as_sequence(field: str, values: Any) -> Sequence[Any] | Array:
         shown = values.item() if isinstance(values, np.generic) else values
         raise InvalidRequest(f"{field} is {shown!r}: give a list or an array")
     return list(values)
+
+
+def _read(series: Any, *, names: bool) -> Values:
+    from cohortd.tables.series import read
+
+    return read(series, names=names)
 
 
 def pack_columns(given: Mapping[str, Any], known: Mapping[str, Column], size: int) -> dict[str, Names]:
@@ -217,11 +228,10 @@ def pack_columns(given: Mapping[str, Any], known: Mapping[str, Column], size: in
             raise unknown_name("column", name, known)
         if values is None:
             continue
-        if not (type(values) is np.ndarray and values.ndim):
-            listed = _listed(name, values, size)
-            values = with_blanks(values, listed) if known[name].blanks else listed
-        check_length(name, len(values), size)
         try:
+            if not (type(values) is np.ndarray and values.ndim):
+                values = _listed(name, known[name], values, size)
+            check_length(name, len(values), size)
             packed[name] = _pack(name, known[name], values)
         except InvalidRequest:
             raise
@@ -230,7 +240,9 @@ def pack_columns(given: Mapping[str, Any], known: Mapping[str, Column], size: in
     return packed
 
 
-def _listed(name: str, values: Any, size: int) -> Sequence[Any] | Array:
+def _listed(name: str, column: Column, values: Any, size: int) -> Values:
+    if series_library(values):
+        return _read(values, names=column.kind == "name")
     if isinstance(values, Mapping | Set):
         raise InvalidRequest(f"{name} is a {type(values).__name__}: give a list, in the order of the ids")
     values = to_scalar(values)
@@ -243,7 +255,17 @@ def check_length(name: str, length: int, size: int) -> None:
         raise InvalidRequest(f"{name} has {length} values for {size} ids: give one for each id")
 
 
-def _pack(name: str, column: Column, values: Sequence[Any] | Array) -> Names:
+def _pack(name: str, column: Column, values: Values) -> Names:
+    if isinstance(values, Joined):
+        return values.data
+    if isinstance(values, np.ndarray) and column.kind in ("name", "network", "outcome"):
+        needs_parsing = values.dtype.kind == "f" or hasattr(values, "mask")
+        if needs_parsing and values.ndim == 1 and len(values):
+            values = Coded.of(values)
+        elif values.dtype == bool and column.kind == "name":
+            values = values.view(np.uint8)
+    if isinstance(values, Coded):
+        return _pack_coded(name, column, values)
     match column.kind:
         case "name":
             return pack_labels(name, values)
@@ -258,7 +280,17 @@ def _pack(name: str, column: Column, values: Sequence[Any] | Array) -> Names:
             return _floats(values, seconds=column.seconds, blanks=column.blanks)
 
 
+def _pack_coded(name: str, column: Column, coded: Coded) -> Names:
+    """Each distinct value is converted once."""
+    if column.kind == "name":
+        texts = np.array(list(map(label_text, coded.values)), object)
+        return _join(name, texts.take(coded.codes).tolist())
+    return np.asarray(_pack(name, column, coded.used())).take(coded.codes, axis=0)
+
+
 def _stacked(rows: Sequence[Any] | Array) -> Array:
+    if any(isinstance(row, str | Mapping) for row in rows[:100]):
+        raise ValueError("give each a list of counts, in the order of the classes")
     blank = [None] * next((len(row) for row in rows if not is_missing(row)), 1)
     rows = [blank if is_missing(row) else row for row in rows]
     try:
@@ -276,7 +308,7 @@ def _floats(values: Sequence[Any] | Array, dimensions: int = 1, **options: bool)
 
 
 def _flags(values: Sequence[Any] | Array) -> Array:
-    if isinstance(values, np.ndarray) and values.dtype == bool and values.ndim == 1:
+    if type(values) is np.ndarray and values.dtype == bool and values.ndim == 1:
         return values.view(np.uint8) + np.uint8(Flag.NO)
     if not isinstance(values, np.ndarray):
         with suppress(TypeError, ValueError, RuntimeError):  # a None, say. This way is twice as fast

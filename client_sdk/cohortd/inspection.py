@@ -16,6 +16,8 @@ class Page(Generic[T]):
 
 @dataclass(frozen=True)
 class Member:
+    """A client's part in one round."""
+
     id: str
     """Empty if the client has been forgotten."""
     role: str
@@ -30,6 +32,8 @@ class Member:
 
 @dataclass(frozen=True)
 class RoundInfo:
+    """Where a round stands."""
+
     round_id: str
     job: str
     server: str
@@ -72,6 +76,8 @@ class RoundInfo:
 
 @dataclass(frozen=True)
 class JobInfo:
+    """A job's totals."""
+
     name: str
     rounds: int
     open_rounds: int
@@ -85,6 +91,8 @@ class JobInfo:
 
 @dataclass(frozen=True)
 class Parameter:
+    """A setting of a strategy, for a job's `params`."""
+
     name: str
     default_value: str
     description: str
@@ -92,6 +100,8 @@ class Parameter:
 
 @dataclass(frozen=True)
 class StrategyInfo:
+    """An installed strategy."""
+
     name: str
     description: str
     parameters: list[Parameter]
@@ -99,6 +109,8 @@ class StrategyInfo:
 
 @dataclass(frozen=True)
 class Status:
+    """The replica that answered."""
+
     version: str
     default_strategy: str
     uptime_seconds: float
@@ -107,6 +119,8 @@ class Status:
 
 @dataclass(frozen=True)
 class Forgotten:
+    """What `forget` erased."""
+
     known: bool
     """Whether anything was stored of the client."""
     round_ids: list[str]
@@ -117,6 +131,8 @@ class Forgotten:
 
 @dataclass(frozen=True)
 class Pruned:
+    """What `prune` erased."""
+
     pruned: int
     """How many clients were erased, or in a dry run would be."""
     kept: int

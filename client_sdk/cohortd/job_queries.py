@@ -6,7 +6,7 @@ from cohortd.answers import ClientStats, Cohort, Explanation
 from cohortd.columns import ClientId
 from cohortd.constraints import Where
 from cohortd.errors import InvalidRequest
-from cohortd.inputs import Candidates
+from cohortd.inputs import AnyCandidates, as_ids
 from cohortd.inspection import Page, RoundInfo
 from cohortd.job_handle import JobHandle, RoundRef
 from cohortd.reports import Summary
@@ -56,9 +56,9 @@ class JobQueries(JobHandle):
             id=messages.id_text(client),
         )
 
-    def _stats(self, ids: Iterable[ClientId]) -> Call[Stats]:
+    def _stats(self, ids: AnyCandidates) -> Call[Stats]:
         """One record for each id, in order. A client never seen has the starting values."""
-        sent = Candidates(ids)
+        sent = as_ids(ids)
         return call(
             "GetClientStats",
             lambda answer: Stats(answer.stats, sent.ids),

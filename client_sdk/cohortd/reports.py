@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from cohortd.inspection import Page, RoundInfo
+from cohortd.tabular import Tabular
 
 
 @dataclass(frozen=True)
@@ -27,6 +28,7 @@ class Period:
     wall_seconds: float | None
     """The mean time from selection to the end of a round, on the service's clock."""
     loss: float | None
+    """The mean of the reported losses, unweighted."""
 
 
 @dataclass(frozen=True)
@@ -35,16 +37,21 @@ class Group:
 
     name: str
     candidates: int | None
-    """With `eligible` and `expected`, not known for one client of a large fleet."""
+    """Were offered to the job. Like `eligible` and `expected`, None for one client of a large fleet."""
     eligible: int | None
+    """Passed the filters, constraints and rules, and were free."""
     selected: int
+    """Were told to train: primaries, and backups that were used."""
     contributed: int
+    """Completed, late or not."""
     failed: int
+    """Failed, timed out or dropped out."""
     expected: float | None
     """How often uniform draws from the eligible would have selected the group."""
     use: float | None
     """`selected` over `expected`: above 1 is over-used."""
     mean_duration_seconds: float | None
+    """Of its completions. By client, of the last 10."""
     left_out: bool
     """Lately it got under a quarter of the selections that its share of the candidates would give it."""
     excluded: dict[str, int]
@@ -52,7 +59,7 @@ class Group:
     would_select: int | None
     """How often the strategy would have picked it in observed rounds. None if there were none."""
     would_leave_out: bool
-    """That is under a quarter of what its share of the candidates would give it."""
+    """Whether `would_select` is under a quarter of what its share of the candidates would give it."""
 
 
 @dataclass(frozen=True)
@@ -73,8 +80,14 @@ class ShadowSummary:
     """Why there is no estimate, or what it assumes."""
 
 
-@dataclass(frozen=True)
-class Summary:
+@dataclass(frozen=True, repr=False)
+class Summary(Tabular):
+    """How a job is going, and whom it uses.
+
+    As a data frame, it has a row for each group, with its name in `group`, and a column `excluded_REASON` for
+    each reason. `over_time()` has a row for each period.
+    """
+
     job: str
     by: str
     groupings: list[str]
@@ -87,6 +100,33 @@ class Summary:
     groups: list[Group]
     shadow: ShadowSummary | None
     """If the job has had rounds that the caller chose."""
+
+    def over_time(self) -> Tabular:
+        """The `periods`, to print or to convert to a data frame."""
+        return _Periods(self)
+
+    def _table(self, over_time: bool = False) -> Any:
+        from cohortd.tables.layouts import summary_table
+
+        return summary_table(self, over_time)
+
+    def _layout(self, limit: int, over_time: bool = False) -> list[Any]:
+        from cohortd.tables.layouts import SAMPLED, summary_layout
+
+        return summary_layout(self, limit, over_time) + [f"note: {SAMPLED}"] * (
+            self.sampled and not over_time
+        )
+
+
+class _Periods(Tabular):
+    def __init__(self, summary: Summary) -> None:
+        self._summary = summary
+
+    def _table(self) -> Any:
+        return self._summary._table(over_time=True)
+
+    def _layout(self, limit: int) -> list[Any]:
+        return self._summary._layout(limit, over_time=True)
 
 
 @dataclass(frozen=True)
@@ -109,6 +149,8 @@ class MemberColumns:
 
 @dataclass(frozen=True)
 class Exclusion:
+    """A candidate that was not eligible, and the first rule that it failed."""
+
     id: str
     """Empty if the client has been forgotten."""
     rule: str
@@ -118,6 +160,8 @@ class Exclusion:
 
 @dataclass(frozen=True)
 class AuditedRound:
+    """A round, with whom it took and whom it excluded."""
+
     round: RoundInfo
     """Without its members."""
     members: MemberColumns
@@ -127,5 +171,7 @@ class AuditedRound:
 
 @dataclass(frozen=True)
 class AuditPage(Page[AuditedRound]):
+    """A page of the audit, newest round first."""
+
     missing_before: float | None
     """Set if the range reaches back past what is retained: rounds that started before this may be missing."""

@@ -8,7 +8,7 @@ from cohortd.answers import ArrivalsReceipt, Cohort, Receipt
 from cohortd.columns import ClientId
 from cohortd.errors import Unavailable
 from cohortd.fallback import WithFallback
-from cohortd.inputs import Results, as_results
+from cohortd.inputs import AnyResults, as_results
 from cohortd.job_handle import JobHandle, RoundRef, nothing
 from cohortd.transport import messages
 from cohortd.transport.arrivals import SentArrivals
@@ -23,7 +23,7 @@ class RoundCalls(JobHandle):
     def _report(
         self,
         cohort: RoundRef,
-        results: Results | Iterable[ClientId],
+        results: AnyResults,
         *,
         final: bool = True,
         model_version: int | None = None,
@@ -31,6 +31,7 @@ class RoundCalls(JobHandle):
     ) -> Call[Receipt] | WithFallback[Receipt]:
         """Hand in results for a cohort or a round id. A bare list of ids means that they all completed.
 
+        `results` can also be a data frame with a column `id`.
         A `final` report ends the round, and each primary without a result has dropped out.
         """
         sent = as_results(results)
@@ -38,6 +39,7 @@ class RoundCalls(JobHandle):
         def finish(answer: Any) -> Receipt:
             if answer.closed:
                 self._stop_renewing(cohort)
+            answer.warnings.extend(sent.warnings)
             return messages.read_receipt(answer, sent, cohort)
 
         def give_up(outage: Unavailable | None) -> Receipt:
@@ -50,7 +52,7 @@ class RoundCalls(JobHandle):
 
     def _report_arrivals(
         self,
-        results: Results | Iterable[ClientId],
+        results: AnyResults,
         rounds: Iterable[RoundRef] | None = None,
         *,
         model_version: int | None = None,

@@ -1,7 +1,7 @@
 """The calls that start a round."""
 
 import secrets
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from functools import partial
 from typing import Any, Literal
@@ -12,7 +12,7 @@ from cohortd.columns import ClientId
 from cohortd.constraints import Bandwidth, Constraints, Filters
 from cohortd.errors import InvalidRequest, Unavailable
 from cohortd.fallback import WithFallback
-from cohortd.inputs import Candidates, Results, as_candidates
+from cohortd.inputs import AnyCandidates, AnyResults, as_candidates, as_ids
 from cohortd.job_handle import JobHandle, RoundRef
 from cohortd.sharing import OnWait
 from cohortd.transport import messages
@@ -24,16 +24,24 @@ from cohortd.transport.succession import Succession
 from cohortd.transport.waiting import in_queue
 
 
+def _attributes(constraints: Constraints | None) -> Iterator[str]:
+    """Those that the constraints refer to."""
+    if constraints:
+        constraints = messages.listed_constraints(constraints)
+        yield from (messages.where_fields(where)["attribute"] for where in constraints.where)
+        yield from [constraints.groups.by] if constraints.groups else ()
+
+
 class SelectionCalls(JobHandle):
     def _select(
         self,
-        candidates: Candidates | Iterable[ClientId] | None = None,
+        candidates: AnyCandidates | None = None,
         count: int | None = None,
         *,
         fraction: float | None = None,
         concurrency: int | None = None,
         across_servers: bool = False,
-        results: Results | Iterable[ClientId] | None = None,
+        results: AnyResults | None = None,
         rounds: Iterable[RoundRef] | None = None,
         min_count: int = 1,
         quorum: int | None = None,
@@ -56,7 +64,8 @@ class SelectionCalls(JobHandle):
     ) -> Call[Cohort] | Steps[Cohort] | WithFallback[Cohort]:
         """Choose and lease `count` clients, a `fraction` of those available, or a top-up to a `concurrency`.
 
-        Without `candidates`, it chooses among the devices that are checked in. A bare list of ids is enough.
+        `candidates` are ids, `Candidates`, or a data frame with a column `id`, whose columns of your own are
+        sent if a constraint names them. Without them, it chooses among the devices that are checked in.
         Too few eligible clients give a short cohort.
 
         - `min_count`: with fewer eligible clients than this, raise `NotEnoughClients`.
@@ -86,9 +95,9 @@ class SelectionCalls(JobHandle):
         sizes = {"count": count, "fraction": fraction, "concurrency": concurrency}
         if len(given := [f"{name} is {size}" for name, size in sizes.items() if size is not None]) > 1:
             raise InvalidRequest(f"{' and '.join(given)}: give only one")
-        sent = None if candidates is None else as_candidates(candidates)
         filters = combining.filters(self.filters, filters)
         constraints = combining.constraints(self.constraints, constraints)
+        sent = None if candidates is None else as_candidates(candidates, _attributes(constraints))
         messages.check_type("bandwidth", bandwidth, Bandwidth)
         if isinstance(backups, str) and backups != "auto":
             raise InvalidRequest(f"backups is {backups!r}: give a number or 'auto'")
@@ -101,6 +110,7 @@ class SelectionCalls(JobHandle):
         def finish(answer: Any) -> Cohort:
             if self.fallback and sent is not None:
                 self._known_rules.note(self.population, sent, answer)
+            answer.warnings.extend(() if sent is None else sent.warnings)
             cohort = messages.read_cohort(answer, sent)
             if arrivals:
                 cohort = replace(cohort, receipt=arrivals.finish(answer.receipt))
@@ -155,8 +165,8 @@ class SelectionCalls(JobHandle):
 
     def _observe(
         self,
-        candidates: Candidates | Iterable[ClientId],
-        chosen: Iterable[ClientId],
+        candidates: AnyCandidates,
+        chosen: AnyCandidates,
         *,
         quorum: int | None = None,
         filters: Filters | None = None,
@@ -173,10 +183,12 @@ class SelectionCalls(JobHandle):
         Report against the cohort as usual, and the job learns from it. Its `would_pick` is whom the strategy
         would have picked, under `filters` and `constraints`. The other options are as in `select`.
         """
-        sent, own = as_candidates(candidates), as_candidates(chosen)
+        constraints = combining.constraints(self.constraints, constraints)
+        sent, own = as_candidates(candidates, _attributes(constraints)), as_ids(chosen)
         succession = Succession(self, keep_alive=keep_alive, overlap=overlap)
 
         def finish(answer: Any) -> Cohort:
+            answer.warnings.extend(sent.warnings)
             cohort = messages.read_cohort(answer, sent)
             return succession.begin(cohort, lease_seconds, answer.superseded_round_ids, bool(request_id))
 
@@ -187,9 +199,7 @@ class SelectionCalls(JobHandle):
         asking = call(
             "SelectClients",
             finish,
-            **self._choosing(
-                combining.filters(self.filters, filters), combining.constraints(self.constraints, constraints)
-            ),
+            **self._choosing(combining.filters(self.filters, filters), constraints),
             request_id=request_id,
             candidates=sent,
             chosen=messages.packed_ids(own.packed_ids),

@@ -2,20 +2,33 @@
 
 import dataclasses
 from collections.abc import Iterator, Sequence
+from functools import cached_property
 from typing import Any, overload
 
 import numpy as np
+from google.protobuf.descriptor import FieldDescriptor
 
 from cohortd.answers import ClientStats
 from cohortd.columns import Array, ClientId, unknown_name
+from cohortd.tabular import Tabular
+from cohortd.transport import wire
 from cohortd.v1 import clients_pb2
 
 _FIELDS = {field.name: field for field in dataclasses.fields(ClientStats)[1:]}
 _BATCH = 1_024
+_WIRE_TYPES = {
+    FieldDescriptor.TYPE_FIXED32: "<u4",
+    FieldDescriptor.TYPE_FLOAT: "<f4",
+    FieldDescriptor.TYPE_DOUBLE: "<f8",
+    FieldDescriptor.TYPE_BOOL: "?",
+}
 
 
-class Stats(Sequence[ClientStats]):
-    """A read-only sequence of records, equal to a list of the same ones. For many clients, use `column`."""
+class Stats(Tabular, Sequence[ClientStats]):
+    """A read-only sequence of records, equal to a list of the same ones.
+
+    For many clients, use `column`, or convert it to a data frame, which has a column for each field.
+    """
 
     def __init__(self, message: clients_pb2.ClientStats, ids: Sequence[ClientId] | Array) -> None:
         self._message, self._ids = message, ids
@@ -25,7 +38,18 @@ class Stats(Sequence[ClientStats]):
         if name not in _FIELDS:
             raise unknown_name("column", name, _FIELDS)
         kind = _FIELDS[name].type
-        return np.array(getattr(self._message, name), kind if isinstance(kind, type) else float)
+        return self._arrays[name].astype(kind if isinstance(kind, type) else float)
+
+    @cached_property
+    def _arrays(self) -> dict[str, Array]:
+        """Views of the encoded columns: protobuf would make a Python object for each value."""
+        bodies = {
+            number: body for number, _, body in wire.scan(memoryview(self._message.SerializeToString()))
+        }
+        return {
+            field.name: np.frombuffer(bodies.get(field.number) or b"", _WIRE_TYPES[field.type])
+            for field in self._message.DESCRIPTOR.fields
+        }
 
     @overload
     def __getitem__(self, at: int) -> ClientStats: ...
@@ -56,5 +80,11 @@ class Stats(Sequence[ClientStats]):
     def __eq__(self, other: object) -> bool:
         return list(self) == list(other) if isinstance(other, Stats | list) else NotImplemented
 
-    def __repr__(self) -> str:
-        return f"Stats({self[:10]!r}{f' and {len(self) - 10:,} more' if len(self) > 10 else ''})"
+    def _table(self) -> Any:
+        columns = {name: (field.type, self.column(name)) for name, field in _FIELDS.items()}
+        return {"id": (ClientId, self._ids), **columns}
+
+    def _layout(self, limit: int) -> list[Any]:
+        from cohortd.tables.layouts import stats_layout
+
+        return stats_layout(self, limit)

@@ -4,16 +4,15 @@ from collections.abc import Iterable
 from typing import Any
 
 from cohortd.answers import ArrivalsReceipt
-from cohortd.columns import ClientId
 from cohortd.errors import InvalidRequest
-from cohortd.inputs import Results, as_results
+from cohortd.inputs import AnyResults, as_results
 from cohortd.transport import messages
 from cohortd.transport.succession import Handle, round_key
 from cohortd.v1 import clients_pb2, in_flight_pb2
 
 
 class SentArrivals:
-    def __init__(self, handle: Handle, results: Results | Iterable[ClientId], rounds: Any) -> None:
+    def __init__(self, handle: Handle, results: AnyResults, rounds: Any) -> None:
         if isinstance(rounds, str) or not isinstance(rounds, Iterable | None):
             raise InvalidRequest(f"rounds is {rounds!r:.200}: give a list, with a round for each result")
         self._handle, self._sent = handle, as_results(results)
@@ -32,5 +31,5 @@ class SentArrivals:
             refused=self._sent.ids_at(receipt.refused[:]),
             round_ids=receipt.round_ids[:],
             staleness=receipt.staleness[:],
-            warnings=receipt.warnings[:],
+            warnings=[*receipt.warnings, *self._sent.warnings],
         )

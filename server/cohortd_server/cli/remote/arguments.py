@@ -6,8 +6,8 @@ from collections.abc import Collection, Iterable, Sequence
 from typing import Any
 
 from cohortd import Candidates, InvalidRequest, Where
+from cohortd.tables.headings import heading
 from cohortd_server.cli.remote import output
-from cohortd_server.cli.remote.table_reader import heading
 
 _BOOLEANS = {"true": ["1", "true", "True", "TRUE"], "false": ["0", "false", "False", "FALSE"]}
 """As they are stored from JSON or the SDK, and from CSV."""

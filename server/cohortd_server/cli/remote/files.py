@@ -1,6 +1,5 @@
 """Candidates and results from a file: which column is which, and how each is read."""
 
-import difflib
 import re
 from collections.abc import Callable, Collection, Iterable, Mapping
 from contextlib import suppress
@@ -13,13 +12,12 @@ from cohortd import Candidates, Results
 from cohortd.arrays import BLANK
 from cohortd.columns import ATTRIBUTE, CANDIDATE_COLUMNS, RESULT_COLUMNS, Column, parse_outcome
 from cohortd.errors import InvalidRequest
+from cohortd.tables.headings import classes, distinct, heading, refuse_misspelt, spelt
 from cohortd_server.cli.remote import cells, output
-from cohortd_server.cli.remote.table_reader import distinct, heading, read_table
+from cohortd_server.cli.remote.table_reader import read_table
 
 _SURE_ID = r"id|client|(client|node)_?id"
 _LIKELY_ID = r"(?!round|job|run)(.+_id|(site|device|user)id|(.+_)?[gu]uid)"
-_CLASS = re.compile(r"(label|class)(_counts?)?_\d+")
-_OUTCOME = re.compile(r"status|state|result|ok|success(ful)?|succeeded|completed|failed|error")
 _WORDS: dict[str, Callable[[Any], Any]] = {
     "flag": cells.flag,
     "network": lambda cell: cell if type(cell) is int else cells.word(cell),
@@ -51,8 +49,7 @@ class ClientFile:
             problem = "two columns could hold the ids" if ids else "no header has a column named id"
             raise InvalidRequest(f"{problem}: name one of {ids or list(columns)!s:.300} with --id-column")
         self._id = ids[0]
-        classes = filter(_CLASS.fullmatch, self._cells if "label_counts" in known else ())
-        self._classes = sorted(classes, key=lambda name: int(name.rpartition("_")[2]))
+        self._classes = classes(self._cells if "label_counts" in known else ())
         numeric = [name for name in known if known[name].kind == "number"] + self._classes
         self._texts = {name: "\n".join(self._cells.get(name, ())) for name in numeric if self._separator}
         self._mark = options.get("decimal") or cells.decimal_mark("\n".join(self._texts.values()))
@@ -70,9 +67,7 @@ class ClientFile:
     def attributes(self, wanted: Collection[str] | None) -> dict[str, Any]:
         """A column that is left out is named in a warning, or refused if it seems to be a built-in one."""
         others = sorted(self._cells.keys() - {self._id, *self._known, *self._classes})
-        for name in sorted(set(others) - set(wanted or ())):
-            if meant := _meant(name, self._known.keys() - self._cells.keys()):
-                raise InvalidRequest(f"unknown column {name!r} looks like {meant!r}: check it and rename it")
+        refuse_misspelt(sorted(set(others) - set(wanted or ())), self._known.keys() - self._cells.keys())
         if wanted is None:
             flat = (name for name in others if not {list, dict} & set(map(type, self._cells[name])))
             wanted = [name for name in flat if not name.startswith("unnamed_")]
@@ -81,19 +76,14 @@ class ClientFile:
         return {name: self._values(name) for name in others if name in wanted}
 
     def _named(self, columns: dict[str, list[Any]]) -> dict[str, list[Any]]:
-        return distinct([(self._spelt(name), column) for name, column in columns.items()])
-
-    def _spelt(self, name: str) -> str:
-        """The built-in column that a heading like "numSamples" or "Duration (s)" spells, or else `name`."""
-        letters = re.sub(r"[\W_]", "", re.sub(r"[_([]+s(ecs?)?\W?$", "seconds", name))
-        return next((each for each in self._known if each.replace("_", "") == letters), name)
+        return distinct([(spelt(name, self._known), column) for name, column in columns.items()])
 
     def _id_names(self, names: Collection[str]) -> list[str]:
         matches = ([name for name in names if re.fullmatch(each, name)] for each in self._id_patterns)
         return next(filter(None, matches), [])
 
     def _likeness(self, headings: Iterable[str]) -> tuple[bool, int]:
-        names = set(map(self._spelt, headings))
+        names = {spelt(name, self._known) for name in headings}
         return bool(self._id_names(names)), len(names & {"id", *self._known})
 
     def _values(self, name: str) -> Any:
@@ -131,12 +121,3 @@ class ClientFile:
 
     def _place(self, row: int) -> str:
         return f"{'line' if self._separator else 'record'} {self._lines[row]}"
-
-
-def _meant(name: str, absent: Collection[str]) -> str | None:
-    """The built-in column that `name` misspells, shortens or gives a unit to."""
-    if "outcome" in absent and _OUTCOME.fullmatch(name):  # left out, it would turn failures into successes
-        return "outcome"
-    bare = re.sub(r"_?[([].*|_(%|pct|percent|ms|min|minutes|hours)$", "", name)
-    alike = [n for n in absent if sorted(bare) == sorted(n) or bare == n.removeprefix("num_").split("_")[0]]
-    return next(iter(alike or difflib.get_close_matches(bare, absent, 1, 0.8)), None)

@@ -9,6 +9,7 @@ import typer
 
 from cohortd import Candidates, Client, InvalidRequest, Page
 from cohortd.columns import unknown_name
+from cohortd.tables.layouts import STATS_SHOWN
 from cohortd_server.cli.remote import arguments, output
 from cohortd_server.cli.remote.connect import AnyJob, JobName, Json, Population, Server, connected
 
@@ -117,10 +118,9 @@ def clients(
         )
     conditions = [arguments.where(condition, Candidates([])) for condition in where or ()]
     search = partial(handle.clients, sort=sort, descending=descending, where=conditions)
-    columns = "id selected completed failed reliability mean_duration_seconds loss leased last_selected_at"
     _print_list(
         list(handle.stats(ids) if ids else _items(search, limit)),
-        columns,
+        STATS_SHOWN,
         as_json,
         0 if ids else limit,
     )

@@ -10,9 +10,9 @@ import numpy as np
 from cohortd import Candidates
 from cohortd.columns import CANDIDATE_COLUMNS, RESULT_COLUMNS, Array, Outcome, label_text, unknown_name
 from cohortd.errors import InvalidRequest
+from cohortd.tables.headings import heading
 from cohortd_server.cli.remote import cells, output
 from cohortd_server.cli.remote.files import ClientFile
-from cohortd_server.cli.remote.table_reader import heading
 from cohortd_server.selection.columns import ClientColumns
 from cohortd_server.selection.rounds.round import DROPPED, PENDING
 from cohortd_server.selection.shadow.history import History

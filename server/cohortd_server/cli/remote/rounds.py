@@ -17,9 +17,10 @@ from cohortd import (
     NotFound,
     Receipt,
 )
+from cohortd.tables import display, layouts
+from cohortd.tables.headings import heading
 from cohortd_server.cli.remote import arguments, output
 from cohortd_server.cli.remote.connect import JobName, Json, Population, Server, connected
-from cohortd_server.cli.remote.table_reader import heading
 
 app = typer.Typer()
 
@@ -200,21 +201,8 @@ def _print_cohort(cohort: Cohort, lease_seconds: float | None, explained: list[s
     output.warn(cohort.warnings)
     if cohort.receipt:
         _print_receipt(cohort.receipt)
-    summary = {
-        "round": cohort.round_id or "none started",
-        "lease_seconds": lease_seconds and round(lease_seconds),
-        "deadline_seconds": cohort.deadline_seconds,
-    }
-    output.print_fields(summary | {"shortfall": cohort.shortfall, "excluded": cohort.excluded})
-    print()
-    extras = {name: values for name, values in (("weight", cohort.weights), ("work", cohort.work)) if values}
-    rows: list[dict[str, Any]] = [
-        {"id": id_, "role": "primary"} | {name: values[at] for name, values in extras.items()}
-        for at, id_ in enumerate(cohort.primary)
-    ]
-    backups = [{"id": id_, "role": "backup"} | dict.fromkeys(extras) for id_ in cohort.backup]
-    rows = [row | {"gateway": cohort.gateways.get(row["id"])} for row in (*rows, *backups)]
-    output.print_table(rows, ["id", "role", *extras, *(["gateway"] if cohort.gateways else [])])
+    lease = lease_seconds and round(lease_seconds)
+    print(display.as_text(layouts.cohort_layout(cohort, None, lease_seconds=lease)))
     for id_, explanation in zip(explained, cohort.explanations, strict=True):
         print(f"\n{output.cell('', id_)}: {output.cell('', explanation.summary)}")
 

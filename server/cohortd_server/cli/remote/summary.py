@@ -1,18 +1,16 @@
 """`cohortd summary`: how a job is going, and whom it uses."""
 
-import dataclasses
 import sys
 from typing import Annotated, Any
 
 import typer
 
-from cohortd import Client, Group, InvalidRequest, Period, Summary
+from cohortd import Client, InvalidRequest
+from cohortd.tables import display, layouts
 from cohortd_server.cli.remote import output, spreadsheet
 from cohortd_server.cli.remote.connect import JobName, Json, Population, connected
 
 app = typer.Typer()
-
-_SAMPLED = "candidates, eligible and expected are estimated from a sample; the other counts are exact"
 
 
 @app.command()
@@ -33,46 +31,17 @@ def summary(
     if as_json:
         output.print_json(found)
         return
-    columns = [field.name for field in dataclasses.fields(Period if over_time else Group)]
-    columns = [name for name in columns if found.shadow or not name.startswith("would_")]
-    rows = [vars(row) for row in (found.periods if over_time else found.groups)]
-    if not over_time:
-        columns[0], rows = "group", [row | {"group": row["name"]} for row in rows]
     if as_csv:
-        cells = ([_csv_cell(name, row[name]) for name in columns] for row in rows)
-        sys.stdout.buffer.write("".join(spreadsheet.safe_lines((columns, *cells))).encode())
+        table = layouts.summary_table(found, over_time)
+        cells = ([name, *(_csv_cell(name, it) for it in values)] for name, (_, values) in table.items())
+        sys.stdout.buffer.write("".join(spreadsheet.safe_lines(zip(*cells, strict=True))).encode())
     else:
-        _print_total(found)
-        output.print_table(rows, columns)
+        print(display.as_text(layouts.summary_layout(found, None, over_time)))
     if found.sampled and not over_time:
-        print(f"note: {_SAMPLED}", file=sys.stderr)
+        print(f"note: {layouts.SAMPLED}", file=sys.stderr)
 
 
 def _csv_cell(name: str, value: Any) -> Any:
     if name.endswith("_at") or isinstance(value, bool | dict):
         return "" if value == {} else output.cell(name, value)
     return float(f"{value:.7g}") if isinstance(value, float) else value
-
-
-def _print_total(found: Summary) -> None:
-    total = {name: value for name, value in vars(found.total).items() if not name.endswith("_round")}
-    output.print_fields(
-        {"job": found.job}
-        | total
-        | {"by": found.by, "or_by": [it for it in found.groupings if it != found.by]}
-    )
-    print()
-    if shadow := found.shadow:
-        print(f"The latest {shadow.rounds} observed round(s), and with the picks of {shadow.strategy}:")
-        estimate = output.ranged(shadow.would_take_seconds, shadow.would_take_low, shadow.would_take_high)
-        output.print_rows(
-            [
-                ["", "OBSERVED", "ESTIMATED (95% INTERVAL)"],
-                ["round seconds:", output.cell("", shadow.round_seconds), estimate],
-                [
-                    "failure rate:",
-                    *(output.cell("", it) for it in (shadow.failure_rate, shadow.would_fail_rate)),
-                ],
-            ]
-        )
-        print(f"{shadow.note}\n" if shadow.note else "")

@@ -5,12 +5,12 @@ import io
 import itertools
 import json
 import re
-from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
-from functools import cache, lru_cache, partial
+from functools import lru_cache, partial
 from typing import Any
 
 from cohortd.errors import InvalidRequest
+from cohortd.tables.headings import distinct, heading
 
 Table = tuple[dict[str, list[Any]], Sequence[int], str | None]
 """The columns, each row's line and the separator. For JSON: the columns, each record's number and None."""
@@ -31,18 +31,6 @@ def read_table(data: bytes, encoding: str | None, likeness: Likeness) -> Table:
     if not _NOT_SPACE.search(text):
         raise InvalidRequest("the file is empty")
     return (_json_table if re.match(r"\s*(//|\{|\[(?![^\W\d]))", text) else _csv_table)(text, likeness)
-
-
-@cache
-def heading(text: str) -> str:
-    return re.sub(r"[\s_.-]+", "_", text.strip(" \t\xa0#").lower())
-
-
-def distinct(pairs: Sequence[tuple[str, Any]], what: str = "columns") -> dict[str, Any]:
-    if len(found := dict(pairs)) < len(pairs):
-        [(twice, _)] = Counter(name for name, _ in pairs).most_common(1)
-        raise InvalidRequest(f"two {what} are both {twice!r}; remove or rename one")
-    return found
 
 
 def _csv_table(text: str, likeness: Likeness) -> Table:

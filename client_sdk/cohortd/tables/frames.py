@@ -1,0 +1,94 @@
+"""A data frame of clients: which column is which."""
+
+import numbers
+import re
+from collections.abc import Collection, Mapping
+from typing import Any
+
+import numpy as np
+
+from cohortd.arrays import Array
+from cohortd.columns import Column, pack_columns
+from cohortd.errors import InvalidRequest
+from cohortd.tables import headings, libraries
+
+
+class Frame:
+    """Its columns are handed on as their library holds them. A named pandas index counts as columns."""
+
+    def __init__(self, native: Any, known: Mapping[str, Column]) -> None:
+        self._nw, self._known = libraries.narwhals(), known
+        self._frame = self._opened(native)
+        self._index = self._nw.maybe_get_index(self._frame)
+        columns = list(self._frame.columns)
+        levels = [] if self._index is None else [name for name in self._index.names if name is not None]
+        self._levels = [name for name in levels if self._meaning(name) not in map(self._meaning, columns)]
+        names = [(self._meaning(name), name) for name in columns + self._levels]
+        counts = headings.classes(headings.heading(name) for name, _ in names if "label_counts" in known)
+        self._names = headings.distinct(
+            [(it if (it := headings.heading(name)) in counts else name, given) for name, given in names]
+        )
+        self._classes = [] if "label_counts" in self._names else counts
+        if "id" not in self._names:
+            raise InvalidRequest(self._without_ids())
+        self._others = [name for name in self._names if name not in ("id", *known, *self._classes)]
+
+    def ids(self) -> Any:
+        return self._column("id")
+
+    def built_in(self) -> dict[str, Any]:
+        columns = {name: self._column(name) for name in self._names if name in self._known}
+        return columns | ({"label_counts": self._label_counts()} if self._classes else {})
+
+    def attributes(self, wanted: Collection[str] | None) -> tuple[dict[str, Any], list[str]]:
+        """The other columns that are `wanted`, by default all the plain ones; and the names of the rest."""
+        unasked = [name for name in self._others if name not in (wanted or ())]
+        given = {*self._names, *(["label_counts"] if self._classes else [])}
+        headings.refuse_misspelt(unasked, self._known.keys() - given)
+        unused = [name for name in unasked if wanted is not None or not self._is_plain(name)]
+        return {name: self._column(name) for name in self._others if name not in unused}, unused
+
+    def _opened(self, native: Any) -> Any:
+        nw = self._nw
+        try:
+            frame = nw.from_native(native, pass_through=True)
+            if frame is native and not isinstance(frame, nw.DataFrame | nw.LazyFrame):  # a record batch, say
+                frame = nw.from_arrow(native, backend="pyarrow")
+        except (TypeError, nw.exceptions.DuplicateError) as error:
+            raise InvalidRequest(f"this {type(native).__name__} cannot be read: {error}") from None
+        return frame.collect() if isinstance(frame, nw.LazyFrame) else frame
+
+    def _meaning(self, name: object) -> str:
+        """The name of the built-in column, however it is cased or spaced. Others keep their own."""
+        spelt = headings.spelt(headings.heading(str(name)), self._known)
+        return spelt if spelt == "id" or spelt in self._known else str(name)
+
+    def _column(self, name: str) -> Any:
+        if (given := self._names[name]) in self._levels:
+            return self._index.get_level_values(given)
+        return self._frame.get_column(given).to_native()
+
+    def _label_counts(self) -> Array:
+        columns = {name: self._column(name) for name in self._classes}
+        packed: Any = pack_columns(columns, dict.fromkeys(columns, Column("number")), len(self._frame))
+        return np.column_stack(list(packed.values()))
+
+    def _is_plain(self, name: str) -> bool:
+        """Whether it holds texts, numbers or booleans, and not times, lists or other objects."""
+        nw, native = self._nw, self._column(name)
+        column = nw.from_native(
+            native.to_series() if self._names[name] in self._levels else native, series_only=True
+        )
+        if column.dtype == nw.Object:
+            return all(
+                isinstance(it, str | numbers.Number | np.bool_) for it in column.drop_nulls().head(100)
+            )
+        return not (column.dtype.is_nested() or column.dtype.is_temporal() or column.dtype == nw.Binary)
+
+    def _without_ids(self) -> str:
+        likely = [name for name in self._names if re.search(r"id$|^(client|node|device)s?$", name.lower())]
+        fix = (
+            f"rename {likely[0]!r} if it holds the ids" if likely else "rename the one with the clients' ids"
+        )
+        index = "" if self._index is None else ". If they are the index, use frame.rename_axis('id')"
+        return f"the frame has no column named id, only {list(self._names)!s:.300}: {fix}{index}"
