@@ -1,4 +1,6 @@
 import itertools
+import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -6,6 +8,11 @@ import pytest
 from cohortd_server.selection.signals import conflict
 from cohortd_server.selection.signals.conflict import ConflictModel, fitting
 from tests.conflict.chains import MODEL, blank, observed, path_weights
+
+
+def test_fitting_does_not_load_scikit_learn():
+    code = f"import sys, {fitting.__name__}; print({{'sklearn', 'scipy'}} & sys.modules.keys())"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
 
 
 def test_expected_counts_match_enumeration():

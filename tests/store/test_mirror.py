@@ -305,6 +305,18 @@ def test_a_large_cohort_is_checkpointed_before_the_next_round(new_site, store):
     assert new_site().state() == site.state()
 
 
+@pytest.mark.usefixtures("short_log")
+@pytest.mark.parametrize("lost", [None, 0, 2])
+def test_many_pages_go_in_short_scripts_of_which_a_failover_may_lose_one(new_site, monkeypatch, lost):
+    monkeypatch.setattr(table_pages, "PAGES_PER_SCRIPT", 25)
+    site, scripts = new_site(), itertools.count()
+    send = site.connection.write_pages
+    site.connection.write_pages = lambda *call: next(scripts) == lost or send(*call)
+    site.play(3, range(300), 300)
+    assert next(scripts) == (6 if lost is None else lost + 2)  # the rest go with the commit
+    assert new_site().state() == site.state()
+
+
 @pytest.mark.usefixtures("early_pages", "short_log")
 def test_a_checkpoint_makes_up_for_pages_that_a_failover_lost(new_redis, new_site):
     server = new_redis()

@@ -7,6 +7,7 @@ import pytest
 
 from cohortd import LimitExceeded
 from cohortd_server.engine import sweep
+from cohortd_server.selection.columns import ClientColumns
 from cohortd_server.selection.state.ids import Ids
 from cohortd_server.store.redis import log, writes
 from cohortd_server.store.redis.store import RedisStore
@@ -129,6 +130,16 @@ def test_a_job_costs_what_it_picks_and_not_what_the_population_holds(new_site):
     site.play(10, ids, 30, job="second")
     site.state()
     assert site.mirror.nbytes - before < 1 << 20
+
+
+def test_check_ins_count_against_the_budget_of_a_commit(new_site):
+    site = new_site(budget=4 << 20)
+    site.mirror.check_ins.append(ClientColumns(Ids(np.arange(40_000, dtype=np.uint64))), 60_000)
+    assert site.mirror.check_ins.follow().nbytes > 3 << 20
+    with pytest.raises(LimitExceeded, match="MiB in the population"):
+        site.register(range(20_000))
+    site.mirror.check_ins.delete()
+    site.register(range(20_000))
 
 
 def test_a_full_population_stays_within_the_budget_and_pruning_makes_room(new_site, monkeypatch):

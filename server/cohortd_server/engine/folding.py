@@ -124,7 +124,7 @@ class Folding:
             return Counter(summaries.backlog.jobs.values()), summaries.held_bytes
 
         call, now, pace = CallContext(mirror.name), time.monotonic(), self._paces.setdefault(mirror, _Pace())
-        waiting, size = transaction.read(mirror, call, look)
+        waiting, size = transaction.glance(mirror, call, look)
         if not waiting or now - mirror.closed_round_at < _SECONDS_FOR_OTHERS:
             pace.unattended_since = None
         elif now - (since := pace.unattended_since or now) < _SECONDS_FOR_OTHERS:

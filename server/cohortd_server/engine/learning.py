@@ -57,7 +57,7 @@ class Learning:
                 _log.warning("step_not_recorded", population=mirror.name, error=str(error))
 
     def _mind(self, mirror: Mirror, job: str, server: str) -> None:
-        """Only a server that reads risk or has met a conflict is refitted: the rest need no hmmlearn."""
+        """Only a server that reads risk or has met a conflict is refitted."""
         with self._lock:
             self._active.setdefault(mirror, {})[job, server] = None
 

@@ -16,7 +16,7 @@ from cohortd_server.engine import transaction
 from cohortd_server.engine.sweep import ROWS_PER_READ
 from cohortd_server.engine.transaction import CallContext
 from cohortd_server.selection.state import sightings
-from cohortd_server.selection.state.arrays import batches, grown
+from cohortd_server.selection.state.arrays import batches, grown, sorted_distinct
 from cohortd_server.selection.state.ids import Ids
 from cohortd_server.selection.state.population import Changes
 from cohortd_server.store.base import Mirror
@@ -33,6 +33,23 @@ class _Noted:
     """How many, by sender."""
     times: Array = field(default_factory=lambda: np.zeros(0, np.uint32))
     """By row: when this replica last saw the client."""
+
+    def take_in(self, keys: Array, second: int, mirror: Mirror) -> Array:
+        """Note that these were seen in that second. Returns the rows whose stored time is well behind."""
+        directory = mirror.population.directory
+        self.times, rows = grown(self.times, directory.size), directory.find_keys(keys)
+        self.times[rows] = seen_at = int(mirror.clock_ms() / 1000 - max(time.monotonic() - second, 0))
+        slack = max(_LEAST_SECONDS, directory.size // _ROWS_A_SECOND)
+        behind: Array = rows[(sightings.last_seen(mirror.population, rows) < seen_at - slack) & (rows != 0)]
+        return behind
+
+    def renewal(self, rows: Array, mirror: Mirror) -> tuple[None, Changes | None]:
+        """Stores the times of those of these rows that are behind."""
+        population = mirror.population
+        rows = rows[population.directory.occupied(rows)]
+        rows = sorted_distinct(rows[self.times[rows] > sightings.last_seen(population, rows)])
+        change = sightings.noted(population, rows.astype(np.uint32), seen_at=self.times[rows])
+        return None, Changes(rows=[change]) if len(rows) else None
 
 
 class SeenLately:
@@ -55,23 +72,11 @@ class SeenLately:
             noted = self._noted.get(mirror) or _Noted()
             waiting, noted.waiting, noted.waiting_ids = noted.waiting, {}, Counter()
 
-        def renew(second: int, keys: Array, rows: Array, mirror: Mirror) -> tuple[None, Changes | None]:
-            population = mirror.population
-            directory = population.directory
-            noted.times = grown(noted.times, directory.size)
-            if len(keys):
-                noted.times[rows := directory.find_keys(keys)] = population.now_ms / 1000 - max(
-                    time.monotonic() - second, 0
-                )
-            slack = 0 if exactly else max(_LEAST_SECONDS, directory.size // _ROWS_A_SECOND)
-            rows = rows[directory.occupied(rows)]
-            rows = np.unique(rows[noted.times[rows] > sightings.last_seen(population, rows) + slack])
-            change = sightings.noted(population, rows.astype(np.uint32), seen_at=noted.times[rows])
-            return None, Changes(rows=[change]) if len(rows) else None
-
-        nothing = np.empty(0, np.uint64)
+        read = transaction.read if exactly else transaction.glance
         for second, parts in waiting.items():
             for keys in batches(np.concatenate(parts), ROWS_PER_READ):
-                transaction.write(mirror, call, partial(renew, second, keys, nothing), None)
-        for rows in batches(np.flatnonzero(noted.times) if exactly else nothing, ROWS_PER_READ):
-            transaction.write(mirror, call, partial(renew, 0, nothing, rows), None)
+                rows = read(mirror, call, partial(noted.take_in, keys, second))
+                if len(rows) and not exactly:
+                    transaction.write(mirror, call, partial(noted.renewal, rows), None)
+        for rows in batches(np.flatnonzero(noted.times), ROWS_PER_READ) if exactly else ():
+            transaction.write(mirror, call, partial(noted.renewal, rows), None)

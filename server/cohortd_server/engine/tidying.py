@@ -71,6 +71,6 @@ class Tidying:
 
 
 def _counts(mirror: Mirror, call: CallContext) -> tuple[int, int]:
-    return transaction.read(
+    return transaction.glance(
         mirror, call, lambda held: (held.population.directory.clients, held.population.catalog.rounds_started)
     )

@@ -25,6 +25,7 @@ T = TypeVar("T")
 
 DIGEST_BYTES = 16
 _MIN_POLL_SECONDS, _MAX_POLL_SECONDS = 0.0005, 0.01
+_GLANCE_SECONDS = 1.5
 _MIN_LOCK_MS = 250
 _MAX_FIRST_LOCK_MS = 2_000
 
@@ -79,6 +80,14 @@ def read(mirror: Mirror, call: CallContext, look: Callable[[Mirror], T]) -> T:
             if not mirror.replicated:
                 raise
         _refresh(mirror, call, b"", 0, confirmed=True)
+        return look(mirror)
+
+
+def glance(mirror: Mirror, call: CallContext, look: Callable[[Mirror], T]) -> T:
+    """`read`, for work between calls that can do with a state a moment old. Upkeep keeps a mirror so."""
+    with _locked(mirror, call):
+        if not mirror.heard_within(_GLANCE_SECONDS):
+            _refresh(mirror, call, b"", 0)
         return look(mirror)
 
 

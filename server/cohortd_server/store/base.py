@@ -90,6 +90,10 @@ class Mirror(ABC):
         """The store's time, as near as is known without asking. The population's may be a little old."""
         return self.population.now_ms
 
+    def heard_within(self, seconds: float) -> bool:
+        """Whether it is known to have been current so short a time ago."""
+        return False
+
     @property
     def probably_current(self) -> bool:
         """Whether to decide without catching up. A wrong guess costs only time, as `commit` checks."""

@@ -1,15 +1,16 @@
 """Whether a commit would make a population too large for a replica's memory."""
 
 from cohortd_server.selection import limits
-from cohortd_server.selection.state.population import Changes, Population
+from cohortd_server.selection.state.population import Changes
+from cohortd_server.store.base import Mirror
 
 _SHARE = 0.9  # of the replica's budget, so that small populations do not evict a full one
 
 
-def check(population: Population, changes: Changes, budget_bytes: float) -> None:
+def check(mirror: Mirror, changes: Changes) -> None:
     """Eviction counts the same `nbytes`. What only winds up a round, or takes no memory, passes."""
-    if changes.grows and (growth := population.growth(changes)) > 0:
-        check_size(population.nbytes + growth, budget_bytes, "prune it, delete a job")
+    if changes.grows and (growth := mirror.population.growth(changes)) > 0:
+        check_size(mirror.nbytes + growth, mirror.budget_bytes, "prune it, delete a job")
 
 
 def check_size(nbytes: int, budget_bytes: float, fix: str) -> None:

@@ -97,9 +97,10 @@ class LogState:
         }
         return {key: np.concatenate(parts) for key, parts in changed.items() if parts}
 
-    def write_pages(self, keys: Keys, writes: Writes, changed: dict[TableKey, Array]) -> None:
-        for key, rows in changed.items():
-            writes.set_table_pages(keys.table(key), table_pages.encode(self.population, key, rows))
+    def encode_pages(self, keys: Keys, changed: dict[TableKey, Array]) -> dict[str, table_pages.Pages]:
+        """By their key in Redis."""
+        population = self.population
+        return {keys.table(key): table_pages.encode(population, key, rows) for key, rows in changed.items()}
 
     def checkpoint(self) -> Checkpoint:
         population = self.population
@@ -108,7 +109,7 @@ class LogState:
         )
 
     def write_checkpoint(self, keys: Keys, writes: Writes) -> None:
-        self.write_pages(keys, writes, self.unpaged_rows())
+        """The pages must be current by the end of these writes."""
         writes.set(keys.checkpoint, codec.encode(self.checkpoint()))
         # Older commits stay for a while, so that other replicas can catch up without reloading.
         kept = int(np.searchsorted(np.cumsum(np.array(self._recent_sizes)[::-1]), _LOG_BYTES))

@@ -9,13 +9,13 @@ from functools import partial
 
 import msgspec
 
-from cohortd.errors import Unavailable
+from cohortd.errors import LimitExceeded, Unavailable
 from cohortd_server.selection.rounds.round import Round
 from cohortd_server.selection.state.population import Changes, Population
 from cohortd_server.store import codec, memory_budget
 from cohortd_server.store.base import Mirror
 from cohortd_server.store.commit_lock import CommitLock
-from cohortd_server.store.redis import id_pages, loader
+from cohortd_server.store.redis import id_pages, loader, table_pages
 from cohortd_server.store.redis.agents import RedisAgents
 from cohortd_server.store.redis.check_ins import RedisCheckIns
 from cohortd_server.store.redis.connection import Connection, Script, using_redis
@@ -23,6 +23,7 @@ from cohortd_server.store.redis.demand import RedisDemand
 from cohortd_server.store.redis.keys import Keys
 from cohortd_server.store.redis.log import BrokenHistory, Commit, LogState
 from cohortd_server.store.redis.stored_format import FORMAT, Entry, check_format
+from cohortd_server.store.redis.table_pages import Pages
 from cohortd_server.store.redis.writes import Writes
 
 _DELETE = Script("delete_population")
@@ -90,9 +91,12 @@ class RedisMirror(Mirror):
         since = time.monotonic() - self._heard_at
         return self.population.now_ms + (int(since * 1000) if math.isfinite(since) else 0)
 
+    def heard_within(self, seconds: float) -> bool:
+        return time.monotonic() - self._heard_at < seconds
+
     @property
     def probably_current(self) -> bool:
-        recent = time.monotonic() - self._heard_at < _FRESH_SECONDS
+        recent = self.heard_within(_FRESH_SECONDS)
         return recent and (self.commit_lock.held or self._commits_alone >= _ALONE_AFTER_COMMITS)
 
     @property
@@ -144,12 +148,12 @@ class RedisMirror(Mirror):
         valid_until_ms: int = 0,
     ) -> bool:
         state = self.state
-        memory_budget.check(state.population, changes, self.budget_bytes)
+        memory_budget.check(self, changes)
         changes.layouts = state.population.unstored_layouts
         checkpointed = state.checkpoint_due
-        paged = state.paged if checkpointed else 0
         closed = [codec.encode(round_) for round_ in changes.closed]  # for both the log and the archive
         writes = self._writes(state, changes, closed)
+        paged = state.paged if checkpointed else 0
         if request_key:
             writes.keep_receipt(request_key, receipt)
         clients = state.population.directory.size
@@ -182,6 +186,7 @@ class RedisMirror(Mirror):
     def _writes(self, state: LogState, changes: Changes, closed: list[bytes]) -> Writes:
         writes = Writes(self.keys)
         if state.checkpoint_due:
+            self._add_pages(state, writes)
             state.write_checkpoint(self.keys, writes)
         directory = state.population.directory
         if changes.new_ids and changes.new_rows is not None:
@@ -199,6 +204,29 @@ class RedisMirror(Mirror):
         if changes.deleted_job is not None:
             writes.delete(self.keys.summary(changes.deleted_job))
         return writes
+
+    def _add_pages(self, state: LogState, writes: Writes) -> None:
+        """Redis serves nobody else during a script, so a large cohort's pages go ahead of the commit."""
+        pages = state.encode_pages(self.keys, state.unpaged_rows())
+        if sum(len(part.numbers) for part in pages.values()) > table_pages.PAGES_PER_SCRIPT:
+            with suppress(LimitExceeded):  # a full Redis still takes them with a commit that frees room
+                if self.write_pages(state, pages, state.sequence, state.token):
+                    return
+        writes.set_tables_pages(pages)
+
+    def write_pages(self, state: LogState, pages: dict[str, Pages], sequence: int, token: bytes) -> bool:
+        """Store the pages as they were at this commit, if it is still the latest. It needs no lock."""
+        batches, chain, paged = table_pages.in_batches(pages), secrets.token_hex(8), state.paged
+        links = ["", *(f"{chain}-{number}" for number in range(1, len(batches))), ""]
+        for batch, before, after in zip(batches, links, links[1:], strict=False):
+            writes = Writes(self.keys)
+            writes.set_tables_pages(batch)
+            arguments = writes.plan(str(sequence), paged, before, after), token, *writes.values
+            with using_redis("write_pages"):
+                if not self.connection.write_pages(writes.keys, arguments):
+                    return False
+        state.paged = sequence
+        return True
 
     def delete(self, request_key: bytes) -> bool | None:
         keys, state = self.keys, self.state

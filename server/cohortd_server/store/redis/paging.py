@@ -6,9 +6,7 @@ import structlog
 
 from cohortd.errors import CohortdError
 from cohortd_server.selection.state.population import Changes
-from cohortd_server.store.redis.connection import using_redis
 from cohortd_server.store.redis.mirror import RedisMirror
-from cohortd_server.store.redis.writes import Writes
 
 _MIN_CLIENTS = 10_000  # with fewer, rounds share most of their pages and a checkpoint is cheap
 _MAX_ROWS = 5_000
@@ -46,11 +44,7 @@ def _write(mirror: RedisMirror) -> None:
         changed = state.unpaged_rows()
         if not 0 < sum(map(len, changed.values())) <= _MAX_ROWS:
             return
-        writes, sequence = Writes(mirror.keys), state.sequence
-        state.write_pages(mirror.keys, writes, changed)
-        arguments = (writes.plan(str(sequence), state.paged), state.token, *writes.values)
+        pages, sequence, token = state.encode_pages(mirror.keys, changed), state.sequence, state.token
     finally:
         mirror.lock.release()
-    with using_redis("write_pages"):
-        if mirror.connection.write_pages(writes.keys, arguments):
-            state.paged = sequence
+    mirror.write_pages(state, pages, sequence, token)

@@ -17,6 +17,8 @@ from cohortd_server.selection.state.layout import TableKey
 from cohortd_server.selection.state.population import Population
 from cohortd_server.selection.state.table import cut
 
+PAGES_PER_SCRIPT = 3_000
+
 # About 500 bytes hide Redis's cost for a field, and are few enough to rewrite for one client.
 _PAGE_BYTES = 500
 _PAGE_ROWS = {"clients": 41, "job": 3, "server": 15, "sightings": 64, "rules": 64, "usage": 22, "offers": 12}
@@ -28,6 +30,22 @@ class Pages(NamedTuple):
     ends: Array
     """Where each page ends in `data`. An empty page is one to delete."""
     data: bytes
+
+
+def in_batches(by_key: Mapping[str, Pages]) -> list[dict[str, Pages]]:
+    """The same pages, with as many in each batch as one script should write."""
+    batches, room = [dict[str, Pages]()], PAGES_PER_SCRIPT
+    for key, (numbers, ends, data) in by_key.items():
+        first = start = 0
+        while first < len(numbers):
+            if not room:
+                batches, room = [*batches, {}], PAGES_PER_SCRIPT
+            last = min(first + room, len(numbers))
+            batches[-1][key] = Pages(
+                numbers[first:last], ends[first:last] - start, data[start : ends[last - 1]]
+            )
+            first, start, room = last, ends[last - 1], room - (last - first)
+    return batches
 
 
 def _page_rows(population: Population, key: TableKey) -> int:

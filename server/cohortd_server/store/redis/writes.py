@@ -1,6 +1,6 @@
 """The Redis commands that go with one commit."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 import msgspec
 import numpy as np
@@ -46,13 +46,13 @@ class Writes:
 
     def set_pages(self, key: str, pages: Iterable[tuple[int, bytes]]) -> None:
         numbers, contents = zip(*pages, strict=True)
-        self.set_table_pages(
-            key, Pages(np.array(numbers), np.cumsum(list(map(len, contents))), b"".join(contents))
-        )
+        ends = np.cumsum(list(map(len, contents)))
+        self.set_tables_pages({key: Pages(np.array(numbers), ends, b"".join(contents))})
 
-    def set_table_pages(self, key: str, pages: Pages) -> None:
-        self._add("PAGES", key)
-        self.values += (np.column_stack((pages.numbers, pages.ends)).astype("<u4").tobytes(), pages.data)
+    def set_tables_pages(self, by_key: Mapping[str, Pages]) -> None:
+        for key, pages in by_key.items():
+            self._add("PAGES", key)
+            self.values += (np.column_stack((pages.numbers, pages.ends)).astype("<u4").tobytes(), pages.data)
 
     def keep_receipt(self, request_key: bytes, receipt: bytes) -> None:
         order = self._position(self._names.receipt_order)

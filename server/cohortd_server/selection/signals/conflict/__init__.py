@@ -1,6 +1,6 @@
 """Conflict risk: a hidden Markov model of whether other servers are using a client.
 
-`beliefs` filters and predicts on the request path. `fitting`, which is slow to import and to run, refits the
+`beliefs` filters and predicts on the request path. `fitting`, which is slow, refits the
 parameters off it, when `refit` says that they are due.
 """
 

@@ -1,9 +1,7 @@
 """Incremental Baum-Welch (eqs. 7 to 12): hmmlearn's E-step on recent rounds, blended with earlier ones."""
 
-from typing import Any
-
 import numpy as np
-from hmmlearn.hmm import CategoricalHMM
+from hmmlearn import _hmmc  # its models import scikit-learn, which takes a second and 100 MB
 
 from cohortd.columns import Array
 from cohortd_server.selection.signals.conflict.beliefs import WINDOW
@@ -19,13 +17,6 @@ _KEEP = 0.9  # of the earlier evidence, for each window's worth of new rounds
 _PRIOR_STARTS, _PRIOR_STEPS, _PRIOR_OBSERVATIONS = 20, 100, 10  # what the prior counts for, in each state
 
 
-class _GappedHmm(CategoricalHMM):  # type: ignore[misc]
-    def _compute_likelihood(self, X: Array) -> Any:
-        likelihood = self.emissionprob_.T.copy()
-        likelihood[MISSING, :-1] = 1
-        return likelihood.take(X[:, 0], axis=0)
-
-
 def expected_counts(model: ConflictModel, symbols: Array) -> Array:
     """The E-step, in one call for all clients.
 
@@ -33,15 +24,19 @@ def expected_counts(model: ConflictModel, symbols: Array) -> Array:
     to enter it, so each client's posteriors are exactly those of its sequence alone.
     """
     states, chance = len(model.start), np.array(model.conflict_chance)
-    hmm = _GappedHmm(states + 1, n_features=BOUNDARY + 1, implementation="scaling")
-    hmm.startprob_ = np.eye(states + 1)[-1]
-    hmm.transmat_ = np.block(
+    steps = np.block(
         [[np.array(model.transitions) / 2, np.full((states, 1), 0.5)], [np.array(model.start), 0]]
     )
-    hmm.emissionprob_ = np.zeros((states + 1, BOUNDARY + 1))
-    hmm.emissionprob_[:-1, 0], hmm.emissionprob_[:-1, 1], hmm.emissionprob_[-1, -1] = 1 - chance, chance, 1
-    stats, _ = hmm._do_estep(symbols[:, None], None)
-    return _pack(stats["trans"][-1, :-1], stats["trans"][:-1, :-1], stats["obs"][:-1, :MISSING])
+    by_symbol, start = np.zeros((BOUNDARY + 1, states + 1)), np.eye(states + 1)[-1]
+    by_symbol[:BOUNDARY, :-1], by_symbol[BOUNDARY, -1] = (1 - chance, chance, np.ones(states)), 1
+    likelihoods = by_symbol.take(symbols, axis=0)
+    _, forward, scales = _hmmc.forward_scaling(start, steps, likelihoods)
+    backward = _hmmc.backward_scaling(start, steps, likelihoods, scales)
+    taken = _hmmc.compute_scaling_xi_sum(forward, steps, backward, likelihoods)
+    posteriors = forward * backward
+    posteriors /= np.einsum("ts->t", posteriors)[:, None]
+    observed = np.stack([np.bincount(symbols, state, BOUNDARY)[:MISSING] for state in posteriors.T[:-1]])
+    return _pack(taken[-1, :-1], taken[:-1, :-1], observed)
 
 
 def _pack(starts: Array, steps: Array, observations: Array) -> Array:

@@ -31,7 +31,7 @@ class Refit:
         return cls(job, server, record.conflict_model, record.rounds, records)
 
     def fit(self) -> ConflictModel:
-        from cohortd_server.selection.signals.conflict import fitting  # hmmlearn takes a second to import
+        from cohortd_server.selection.signals.conflict import fitting  # most processes never refit
 
         return fitting.refit(self.model, self.records, self.round_number)
 
