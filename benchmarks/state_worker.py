@@ -5,7 +5,6 @@ import re
 import sys
 import time
 import urllib.request
-from functools import cache
 
 import numpy as np
 import psutil
@@ -40,21 +39,6 @@ def _mib():
 
 def _shown(mib, digits=0):
     return "mirror {} MiB, replica {} MiB, Redis {} MiB".format(*(f"{size:,.{digits}f}" for size in mib))
-
-
-@cache
-def _fleet(size, in_memory):
-    return Fleet(Client(":memory:"), size) if in_memory else bench.fleet(size)
-
-
-def round_ms(size, strategy, rounds, in_memory):
-    fleet = _fleet(size, in_memory)
-    job = fleet.job(strategy)
-    runs = [fleet.rounds(job)() for _ in range(rounds)]
-    started = time.perf_counter()
-    for run in runs:
-        run()
-    return 1000 * (time.perf_counter() - started) / rounds
 
 
 def one_more_job():
