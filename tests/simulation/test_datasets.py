@@ -108,10 +108,11 @@ def test_partitions_give_each_image_to_one_client(clients, least, alpha, seed):
     labels, rng = np.arange(300) % 10, np.random.default_rng(seed)
     even = datasets.iid_partition(labels, clients, rng)
     skewed = datasets.dirichlet_partition(labels, clients, rng, alpha, least)
-    for shards in (even, skewed):
+    equal = datasets.equal_dirichlet_partition(labels, clients, rng, alpha)
+    for shards in (even, skewed, equal):
         assert len(shards) == clients
         assert sorted(np.concatenate(shards)) == list(range(300))
-    assert np.ptp([len(rows) for rows in even]) <= 1
+    assert np.ptp([len(rows) for rows in (*even, *equal)]) <= 1
     assert min(map(len, skewed)) >= least
 
 
@@ -121,6 +122,13 @@ def test_dirichlet_shares_have_the_known_variance(alpha):
     partitions = [datasets.dirichlet_partition(labels, clients, rng, alpha) for _ in range(20)]
     shares = np.array([datasets.label_counts(labels, shards) for shards in partitions]) / 5000
     assert shares.var() == pytest.approx((clients - 1) / clients**2 / (clients * alpha + 1), rel=0.15)
+
+
+@pytest.mark.parametrize("alpha", [0.1, 1.0])
+def test_equal_shares_have_about_a_dirichlet_mix_of_classes(alpha):
+    labels, rng = np.arange(50_000) % 10, np.random.default_rng(0)
+    mixes = datasets.label_counts(labels, datasets.equal_dirichlet_partition(labels, 50, rng, alpha)) / 1000
+    assert (mixes**2).sum(axis=1).mean() == pytest.approx((alpha + 1) / (10 * alpha + 1), rel=0.2)
 
 
 def test_too_many_clients_are_refused():

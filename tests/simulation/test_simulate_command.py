@@ -9,6 +9,7 @@ from typer.testing import CliRunner
 from cohortd import InvalidRequest
 from cohortd_server.cli.simulate import app
 from cohortd_server.cli.simulate.paper import SCALED, Size
+from cohortd_server.simulation.cnn import FedAvg
 from cohortd_server.simulation.paper import methods
 from cohortd_server.simulation.paper.world import World
 from tests.simulation.images import striped, write_fashion_mnist
@@ -59,10 +60,43 @@ def test_a_live_service_gives_the_same_results(replicas, tmp_path):
 
 def test_figure_2_trains_on_the_given_images(tmp_path):
     write_fashion_mnist(tmp_path, striped(800, 28, 1), striped(100, 28, 1, seed=1))
-    arguments = f"paper --figure 2 --method fedavg --rounds 8 --dataset fashion-mnist --data {tmp_path}"
+    arguments = f"paper --figure 2 --method fedavg --rounds 4 --dataset fashion-mnist --data {tmp_path}"
     tables = simulate(arguments, tmp_path / "out")
     assert tables["IID"]["FedAvg"]["Final %"] > 30
     assert tables["IID"]["FedAvg"]["Final %"] > tables["Dirichlet 0.1"]["FedAvg"]["Final %"]
+
+
+def test_figure_2_follows_its_open_settings(tmp_path, monkeypatch):
+    write_fashion_mnist(tmp_path, striped(200, 28, 1), striped(100, 28, 1, seed=1))
+    command = f"paper --figure 2 --method adaptive --rounds 2 --dataset fashion-mnist --data {tmp_path}"
+    trained, train = [], FedAvg.train
+    monkeypatch.setattr(
+        FedAvg,
+        "train",
+        lambda self, images: trained.append((len(images), self.local.dropout)) or train(self, images),
+    )
+
+    def updates(options):
+        """They share a folder, so a run that took another's checkpoint would train nobody."""
+        trained.clear()
+        (table,) = simulate(f"{command} --partition equal-dirichlet {options}", tmp_path / "out").values()
+        assert 2 * table["adaptive"]["Updates a round"] == len(trained)
+        return list(trained)
+
+    assert set(updates("")) == {(200 / 40, 0.5)}
+    assert set(updates("--holders all --dropout 0")) == {(200 / 50, 0)}
+    assert 0 < len(updates("--count 2")) <= 4 < len(updates("--count 2 --one-model")) <= 8
+
+
+def test_label_counts_reach_adaptive_and_leave_the_papers_methods_alone(tmp_path):
+    arena, counts = methods.Arena(None, None, tmp_path), 100 * np.eye(10, dtype=int)[np.arange(40) % 10]
+
+    def picks(method, label_counts):
+        played = arena.play(method, World(0), 10, label_counts=label_counts)
+        return [round_[0].selected.tolist() for round_ in played]
+
+    moved = [name for name, method in methods.METHODS.items() if picks(method, counts) != picks(method, None)]
+    assert moved == ["adaptive"]
 
 
 def test_figures_3_and_4_cover_the_four_methods_and_resume(tmp_path, monkeypatch):

@@ -1,8 +1,7 @@
 """FedAvg on a CNN of three convolutions. The simulator's only importer of torch: import it on demand."""
 
 import io
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -17,8 +16,10 @@ with needs_extra("rl"):
 
 WIDTHS = (16, 32, 64)
 EVALUATION_BATCH = 100
+DEVICE = torch.device("cuda" if torch.cuda.is_available() else "cpu")
+"""Where the network runs. Weights outside it, and all random draws, stay on the CPU."""
 MIXED_PRECISION = torch.cpu._is_avx512_bf16_supported()
-"""Weights stay in float32. Without the processor's help, bfloat16 is the slower of the two."""
+"""On a CPU only. Weights stay in float32. Without the processor's help, bfloat16 is the slower of the two."""
 
 
 @dataclass(frozen=True)
@@ -49,7 +50,21 @@ class Accuracy:
     by_class: NDArray[np.float64]
 
 
-def build_cnn(height: int, width: int, channels: int, dropout: float) -> nn.Sequential:
+class Dropout(nn.Module):
+    """Its masks come from numpy, which is quicker than torch on a CPU and gives every device the same."""
+
+    def __init__(self, share: float, rng: np.random.Generator) -> None:
+        super().__init__()
+        self._share, self._rng = share, rng
+
+    def forward(self, values: Tensor) -> Tensor:
+        if not (self.training and self._share):
+            return values
+        kept = self._rng.random(values.shape, np.float32) >= self._share
+        return values * torch.from_numpy(kept / np.float32(1 - self._share)).to(values)
+
+
+def build_cnn(height: int, width: int, channels: int, dropout: nn.Module) -> nn.Sequential:
     layers: list[nn.Module] = []
     for inputs, outputs in zip((channels, *WIDTHS), WIDTHS, strict=False):
         convolution = nn.Conv2d(inputs, outputs, 3, padding=1)
@@ -57,18 +72,11 @@ def build_cnn(height: int, width: int, channels: int, dropout: float) -> nn.Sequ
         # Pooling before the ReLU gives the same function as after it, on a quarter of the values.
         layers += [convolution, nn.MaxPool2d(2), nn.ReLU(inplace=True)]
     features = WIDTHS[-1] * (height // 8) * (width // 8)
-    return nn.Sequential(*layers, nn.Flatten(), nn.Dropout(dropout), nn.Linear(features, CLASSES))
+    return nn.Sequential(*layers, nn.Flatten(), dropout, nn.Linear(features, CLASSES))
 
 
 def flatten(weights: Sequence[Tensor]) -> NDArray[np.float32]:
     return torch.cat([layer.reshape(-1) for layer in weights]).numpy()
-
-
-@contextmanager
-def _seeded(seed: int) -> Iterator[None]:
-    with torch.random.fork_rng(devices=[]):
-        torch.default_generator.manual_seed(seed)
-        yield
 
 
 class FedAvg:
@@ -81,22 +89,22 @@ class FedAvg:
         self._mean, self._deviation = float(sample.mean()), float(sample.std())
         self._test = dataset.test
         height, width, channels = sample.shape[1:]
-        with _seeded(seed):
-            self._model = build_cnn(height, width, channels, self.local.dropout)
-        self._model.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        with torch.random.fork_rng(devices=[]):
+            torch.default_generator.manual_seed(seed)
+            self._model = build_cnn(height, width, channels, Dropout(self.local.dropout, self._rng))
+        self._model.to(DEVICE, memory_format=torch.channels_last)  # type: ignore[call-overload]
         self._parameters: list[Tensor] = list(self._model.parameters())
         self.weights = self._snapshot()
 
     def train(self, images: Images) -> Update:
         """Train a copy of the global model on one client's images."""
         self._restore(training=True)
-        inputs, labels = self._inputs(images.pixels), torch.from_numpy(images.labels)
-        shuffles = [torch.from_numpy(self._rng.permutation(len(images))) for _ in range(self.local.epochs)]
-        batches = [batch for order in shuffles for batch in torch.split(order, self.local.batch_size)]
-        with _seeded(int(self._rng.integers(2**63))):
-            losses = torch.cat(
-                [self._step(inputs[rows], labels[rows]) for rows in batches[: self.local.max_steps]]
-            )
+        inputs, labels = self._inputs(images.pixels), torch.from_numpy(images.labels).to(DEVICE)
+        shuffles = np.array([self._rng.permutation(len(images)) for _ in range(self.local.epochs)])
+        orders = torch.from_numpy(shuffles).to(DEVICE)
+        batches = [batch for order in orders for batch in torch.split(order, self.local.batch_size)]
+        steps = [self._step(inputs[rows], labels[rows]) for rows in batches[: self.local.max_steps]]
+        losses = torch.cat(steps).cpu()
         return Update(
             self._snapshot(), len(images), losses.mean().item(), losses.square().mean().sqrt().item()
         )
@@ -119,7 +127,7 @@ class FedAvg:
         self._restore(training=False)
         with torch.no_grad():
             batches = torch.split(self._inputs(pixels), EVALUATION_BATCH)
-            return torch.cat([self._logits(batch).argmax(1) for batch in batches]).numpy()
+            return torch.cat([self._logits(batch).argmax(1) for batch in batches]).cpu().numpy()
 
     def assign(self, flat: NDArray[np.float32]) -> None:
         """Take the global weights from an array that `flatten` made."""
@@ -143,7 +151,7 @@ class FedAvg:
         return losses.detach()
 
     def _inputs(self, pixels: NDArray[np.uint8]) -> Tensor:
-        return torch.from_numpy(pixels).float().sub_(self._mean).div_(self._deviation)
+        return torch.from_numpy(pixels).to(DEVICE).float().sub_(self._mean).div_(self._deviation)
 
     def _logits(self, inputs: Tensor) -> Tensor:
         with torch.autocast("cpu", enabled=MIXED_PRECISION):
@@ -151,9 +159,10 @@ class FedAvg:
         return logits.float()
 
     def _snapshot(self) -> list[Tensor]:
-        return [parameter.detach().clone() for parameter in self._parameters]
+        return [parameter.detach().to("cpu", copy=True) for parameter in self._parameters]
 
     def _restore(self, training: bool) -> None:
         self._model.train(training)
         with torch.no_grad():
-            torch._foreach_copy_(self._parameters, self.weights)
+            for parameter, layer in zip(self._parameters, self.weights, strict=True):
+                parameter.copy_(layer)

@@ -23,6 +23,7 @@ CLASSES = 10
 CIFAR10_URL = "https://www.cs.toronto.edu/~kriz/cifar-10-binary.tar.gz"
 CIFAR10_NAMES = ("airplane", "automobile", "bird", "cat", "deer", "dog", "frog", "horse", "ship", "truck")
 DEBIAN_FASHION_MNIST = Path("/usr/share/datasets/fashion-mnist")
+_SCALING_STEPS = 2_000
 _CIFAR10_RECORD_BYTES = 1 + 3 * 32 * 32
 
 
@@ -182,6 +183,25 @@ def dirichlet_partition(
         owner[rng.choice(np.flatnonzero(owner == donor), moved, replace=False)] = taker
         sizes[[donor, taker]] += [-moved, moved]
     return np.split(np.argsort(owner, kind="stable"), np.cumsum(sizes)[:-1])
+
+
+def equal_dirichlet_partition(
+    labels: Indices, clients: int, rng: np.random.Generator, alpha: float = 0.1
+) -> list[Indices]:
+    """Each client's rows: equal shares, each with a mix of classes drawn from Dirichlet(`alpha`).
+
+    The mixes are scaled so that together they use up every class, as no image is given twice.
+    """
+    _require_samples(len(labels), clients, 1)
+    sizes = np.bincount(labels, minlength=CLASSES)
+    wanted = rng.dirichlet(np.full(CLASSES, alpha), clients) + 1e-9
+    for _ in range(_SCALING_STEPS):
+        wanted /= wanted.sum(axis=1, keepdims=True)
+        wanted *= sizes / wanted.sum(axis=0).clip(1e-30)
+    owner = np.empty(len(labels), np.int64)
+    for label, size in enumerate(sizes):
+        owner[labels == label] = np.searchsorted(wanted[:, label].cumsum(), rng.permutation(size) + 0.5)
+    return np.array_split(np.argsort(owner, kind="stable"), clients)
 
 
 def label_counts(labels: Indices, shards: list[Indices]) -> Indices:

@@ -1,8 +1,8 @@
 """`cohortd simulate paper`."""
 
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from enum import StrEnum
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -15,6 +15,22 @@ class MethodName(StrEnum):
     NO_FAIRNESS = "no-fairness"
     ENSAC = "ensac"
     FEDAVG = "fedavg"
+    ADAPTIVE = "adaptive"
+
+
+class PartitionName(StrEnum):
+    IID = "iid"
+    DIRICHLET = "dirichlet"
+    EQUAL_DIRICHLET = "equal-dirichlet"
+
+
+class Holders(StrEnum):
+    COVERED = "covered"
+    ALL = "all"
+
+
+def _figure_2(purpose: str, **settings: Any) -> Any:
+    return typer.Option(help=purpose, rich_help_panel="Figure 2: what the paper leaves open", **settings)
 
 
 @dataclass(frozen=True)
@@ -40,13 +56,26 @@ def paper(
         ),
     ] = None,
     method: Annotated[
-        list[MethodName] | None, typer.Option(help="Repeat for more.", show_default="all four")
+        list[MethodName] | None,
+        typer.Option(help="Repeat for more.", show_default="the paper's four, and adaptive in figure 2"),
     ] = None,
     dataset: Annotated[DatasetName | None, typer.Option(help="For figure 2.", show_default="cifar10")] = None,
     data: Data = None,
     full: Annotated[bool, typer.Option("--full", help="Full size: more rounds, worlds and models.")] = False,
     rounds: Annotated[int | None, typer.Option(min=1, max=100_000, help="Overrides each figure's.")] = None,
     worlds: Annotated[int | None, typer.Option(min=1, max=1000, help="Overrides each figure's.")] = None,
+    partition: Annotated[
+        list[PartitionName] | None,
+        _figure_2("How the images are divided; repeat for more.", show_default="iid and dirichlet"),
+    ] = None,
+    holders: Annotated[
+        Holders, _figure_2("Who holds the images: the 40 clients in range, or all 50.")
+    ] = Holders.COVERED,
+    count: Annotated[int, _figure_2("Clients that a server selects in a round.", min=1, max=40)] = 5,
+    one_model: Annotated[
+        bool, _figure_2("Whether both servers' updates go into one model, or each server has its own.")
+    ] = False,
+    dropout: Annotated[float, _figure_2("Dropout before the CNN's last layer.", min=0, max=0.9)] = 0.5,
 ) -> None:
     """Reproduce figures 2, 3 and 4 of the RL-CRP paper. Run it again with the same --out to resume."""
     figures = sorted(set(figure or ([2, 3, 4] if dataset or data else [3, 4])))
@@ -58,20 +87,26 @@ def paper(
         from cohortd_server.simulation.report import Report
 
         arena = run.arena()
-        methods = [METHODS[name] for name in MethodName if not method or name in method]
         sections = []
-        settings: dict[str, int] = {}
+        settings: dict[str, float] = {}
         for number in figures:
+            usual = [name for name in MethodName if number == 2 or name is not MethodName.ADAPTIVE]
+            methods = [METHODS[name] for name in MethodName if name in (method or usual)]
             size = (FULL if full else SCALED)[number]
             size = Size(rounds or size.rounds, worlds or size.worlds)
             seeds = options.seeds(size.worlds)
             settings |= {f"figure {number}: rounds": size.rounds, f"figure {number}: worlds": size.worlds}
             if number == 2:
-                from cohortd_server.simulation.paper.accuracy_figure import Scale, accuracy_figure
+                from cohortd_server.simulation.paper.accuracy_figure import Scale, Setup, accuracy_figure
 
                 images = datasets.load(dataset or DatasetName.CIFAR10, data)
                 scale = Scale(size.rounds, seeds, models=2 if full else 1)
-                sections.append(accuracy_figure(arena, methods, images, scale))
+                setup = Setup(count, holders is Holders.ALL, one_model, dropout)
+                partitions = list(dict.fromkeys(partition or (PartitionName.IID, PartitionName.DIRICHLET)))
+                settings |= {
+                    f"figure 2: {name.replace('_', ' ')}": value for name, value in asdict(setup).items()
+                }
+                sections.append(accuracy_figure(arena, methods, images, partitions, setup, scale))
             elif number == 3:
                 sections.append(reward_figure(arena, methods, seeds, size.rounds))
             else:

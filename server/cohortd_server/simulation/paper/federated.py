@@ -1,4 +1,4 @@
-"""Real training of one server's model on the clients that its rounds completed."""
+"""Real training of one model on the clients that its servers' rounds completed."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
@@ -8,8 +8,7 @@ from cohortd_server.simulation.cnn import FedAvg, LocalTraining
 from cohortd_server.simulation.datasets import Dataset, Indices
 from cohortd_server.simulation.paper.runner import ServerRound
 
-LOCAL_TRAINING = LocalTraining(dropout=0.5)
-ROUNDS_BETWEEN_TESTS = 4
+ROUNDS_BETWEEN_TESTS = 2
 
 
 @dataclass(frozen=True)
@@ -17,8 +16,8 @@ class TrainedRound:
     clients: list[int]
     """Those whose update arrived."""
     seconds: float
-    accuracy: float | None
-    """On the test set after this round, if it was tested."""
+    accuracy: list[float] | None
+    """On each class of the test set after this round, if it was tested."""
 
 
 @dataclass
@@ -30,23 +29,28 @@ class _Progress:
 def train(
     dataset: Dataset,
     shards: Sequence[Indices],
-    schedule: Sequence[ServerRound],
+    schedule: Sequence[Sequence[ServerRound]],
     seed: int,
+    dropout: float,
     checkpoint: Checkpoint,
     advance: Callable[[int], None],
 ) -> list[TrainedRound]:
-    """One result for each round of `schedule`. Rounds that the checkpoint holds are not trained again."""
+    """One result for each round of `schedule`, which has the rounds of the servers that share the model.
+
+    Rounds that the checkpoint holds are not trained again.
+    """
     progress = checkpoint.load(_Progress) or _Progress()
     done = progress.rounds
     advance(min(len(done), len(schedule)))
-    model = FedAvg(dataset, seed, LOCAL_TRAINING)
+    model = FedAvg(dataset, seed, LocalTraining(dropout=dropout))
     if done:
         model.load(progress.model)
-    for round_ in schedule[len(done) :]:
-        clients = round_.completed.tolist()
+    for servers in schedule[len(done) :]:
+        clients = [client for server in servers for client in server.completed.tolist()]
         model.aggregate([model.train(dataset.train.take(shards[client])) for client in clients])
         tested = (len(done) + 1) % ROUNDS_BETWEEN_TESTS == 0
-        done.append(TrainedRound(clients, round_.seconds, model.evaluate().overall if tested else None))
+        accuracy = model.evaluate().by_class.tolist() if tested else None
+        done.append(TrainedRound(clients, max(server.seconds for server in servers), accuracy))
         checkpoint.save(_Progress(done, model.save()))
         advance(1)
     return done[: len(schedule)]

@@ -1,4 +1,4 @@
-"""The methods that the paper compares, and the place where they are played."""
+"""The paper's methods, the default strategy beside them, and the place where they are played."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -6,6 +6,7 @@ from itertools import islice
 from pathlib import Path
 
 from cohortd import Client
+from cohortd.columns import Array
 from cohortd_server.simulation.checkpoints import Checkpoint
 from cohortd_server.simulation.client import SimulatedClient
 from cohortd_server.simulation.method import Method, new_population
@@ -21,6 +22,7 @@ METHODS = {
     "no-fairness": Method("RL-CRP without fairness", "rl_crp", {"fairness_weight": 0}),
     "ensac": Method("ENSAC", "ensac"),
     "fedavg": Method("FedAvg", "uniform"),
+    "adaptive": Method("adaptive", "adaptive"),
 }
 
 
@@ -33,15 +35,24 @@ class Arena:
     checkpoints: Path
 
     def play(
-        self, method: Method, world: World, rounds: int, *, train: bool = False, leases: bool = False
+        self,
+        method: Method,
+        world: World,
+        rounds: int,
+        *,
+        train: bool = False,
+        leases: bool = False,
+        label_counts: Array | None = None,
     ) -> list[list[ServerRound]]:
         """A live service trains its agents whatever `train` says."""
         service = self.live or SimulatedClient(train=train)
         jobs = open_jobs(service, world, method.strategy, method.params, population=new_population())
-        return list(islice(play(world, jobs, leases=leases), rounds))
+        return list(islice(play(world, jobs, leases=leases, label_counts=label_counts), rounds))
 
-    def play_settled(self, method: Method, world: World, rounds: int) -> list[list[ServerRound]]:
-        return self.play(method, world, WARM_UP_ROUNDS + rounds)[WARM_UP_ROUNDS:]
+    def play_settled(
+        self, method: Method, world: World, rounds: int, label_counts: Array | None = None
+    ) -> list[list[ServerRound]]:
+        return self.play(method, world, WARM_UP_ROUNDS + rounds, label_counts=label_counts)[WARM_UP_ROUNDS:]
 
     def checkpoint(self, name: str, *settings: object) -> Checkpoint:
         return Checkpoint.of(self.checkpoints, name, settings)

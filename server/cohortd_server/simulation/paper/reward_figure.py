@@ -47,7 +47,7 @@ def reward_figure(arena: Arena, methods: Sequence[Method], seeds: range, rounds:
 
 
 def _rewards(arena: Arena, method: Method, world: World, rounds: int) -> list[float]:
-    if method.strategy != "uniform":
+    if method.strategy in ("rl_crp", "ensac"):
         method = replace(method, params={**method.params, "pretrained": False})
     played = arena.play(method, world, rounds, train=True)
     return [float(np.mean([each.reward for each in round_])) for round_ in played]

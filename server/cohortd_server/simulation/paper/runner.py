@@ -60,16 +60,19 @@ def open_jobs(
     ]
 
 
-def play(world: World, jobs: Sequence[Job], *, leases: bool = False) -> Iterator[list[ServerRound]]:
+def play(
+    world: World, jobs: Sequence[Job], *, leases: bool = False, label_counts: Array | None = None
+) -> Iterator[list[ServerRound]]:
     """Rounds without end. The servers select in random order, then all train, then all report.
 
     Nobody wins a conflict: a client with two users, servers or rivals, takes its time and gives nothing.
+    With `label_counts`, clients x classes, the candidates also say what data they hold.
     """
     rng = np.random.default_rng((world.seed, 2))
     trained = np.zeros(world.covered, np.int64)
     for now in world.conditions():
         cohorts = {
-            server: _select(jobs[server], world, now, server, leases, int(rng.integers(2**63)))
+            server: _select(jobs[server], world, now, server, leases, label_counts, int(rng.integers(2**63)))
             for server in rng.permutation(world.servers).tolist()
         }
         chosen = [np.array(cohorts[server].primary, np.int64) for server in range(world.servers)]
@@ -100,13 +103,18 @@ def play(world: World, jobs: Sequence[Job], *, leases: bool = False) -> Iterator
         yield rounds
 
 
-def _select(job: Job, world: World, now: Conditions, server: int, leases: bool, seed: int) -> Cohort:
+def _select(
+    job: Job, world: World, now: Conditions, server: int, leases: bool, label_counts: Array | None, seed: int
+) -> Cohort:
     ids = np.flatnonzero(world.coverage[server])
+    held = None if label_counts is None else label_counts[ids]
     candidates = Candidates(
         ids,
         latency_seconds=now.expected_seconds[server, ids],
         channel_quality=now.snr[server, ids],
         bandwidth_demand=now.demand_hz[server, ids],
+        num_samples=None if held is None else held.sum(axis=1),
+        label_counts=held,
     )
     return job.select(
         candidates, world.count, min_count=0, exclusive=leases, bandwidth=Bandwidth(BANDWIDTH_HZ), seed=seed
