@@ -14,6 +14,7 @@ from contextlib import ExitStack
 from pathlib import Path
 
 import psutil
+import redis
 
 from benchmarks.bench import running
 from benchmarks.calls import _call_trials
@@ -161,7 +162,7 @@ def turn(name, seconds):
     while not runs or spent < seconds:
         run = _trials[name]()
         if not runs:
-            pids = [os.getpid(), *(child.pid for child in psutil.Process().children(recursive=True))]
+            pids = {os.getpid(), redis_pid, *(child.pid for child in psutil.Process().children())}
         used -= _cpu_seconds(pids)
         spent += once(run)
         used += _cpu_seconds(pids)
@@ -171,6 +172,8 @@ def turn(name, seconds):
 
 if __name__ == "__main__":
     with running(1, 0) as bench, _stack:
+        with redis.from_url(bench.redis_url, protocol=2) as store:
+            redis_pid = store.info()["process_id"]
         for line in sys.stdin:
             task, arguments = json.loads(line)
             print(json.dumps(globals()[task](*arguments)), flush=True)
