@@ -1,6 +1,7 @@
 """The clients that a strategy chooses among: what is known of them, and fair ways to draw from them."""
 
 import itertools
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -22,6 +23,7 @@ from cohortd_server.selection.state.population import Population
 from cohortd_server.selection.state.records import JobRecord, ServerRecord
 
 _FEW = 512  # for these, a contiguous copy of a field would cost more memory than it saves time
+_SOME, _SCANS = 4_096, 3  # for these, a call costs as much as its clients, so many fields are read at once
 
 
 def fill_with_median(values: Array, default: float = 0.0) -> Array:
@@ -64,6 +66,7 @@ class Pool:
         self._size = len(context.request.candidates.ids if positions is None else positions)
         self._places: dict[TableKey, Array] = {}
         self._records: dict[TableKey, Array] = {}
+        self._scans_left = 0 if self._size <= _FEW else _SCANS if self._size <= _SOME else math.inf
 
     @classmethod
     def of(cls, population: Population, request: SelectRequest) -> "Pool":
@@ -116,10 +119,12 @@ class Pool:
         weights = self.context.request.candidates.stands_for
         return None if weights is None else self.of_request(weights)
 
-    def represented(self, among: Array | slice = slice(None)) -> int:
+    def represented(self, among: Array | None = None) -> int:
         """How many clients these are, or in a sample stand for. `among` picks some of them."""
         weights = self.stands_for()
-        return len(np.broadcast_to(0, len(self))[among]) if weights is None else round(weights[among].sum())
+        if weights is not None:
+            return round((weights if among is None else weights[among]).sum())
+        return self._size if among is None else len(np.empty(self._size, bool)[among])
 
     @cached_property
     def ids(self) -> Ids:
@@ -129,8 +134,7 @@ class Pool:
     @cached_property
     def rows(self) -> Array:
         context = self.context
-        # A small round keeps a verdict on every candidate, so it needs all their rows in any case.
-        small = len(context.request.candidates.ids) <= limits.EXPLAINED
+        small = len(context.request.candidates.ids) <= _SOME  # one look-up then serves every pool
         known = "rows" in vars(context) or context.request.candidates.rows is not None
         if self._positions is None or small or known:
             return self.of_request(context.rows)
@@ -196,14 +200,16 @@ class Pool:
         return self._scan(table_key(registry.scope_of(field), request.job, request.server), field)
 
     def _scan(self, key: TableKey, field: str) -> Array:
-        if self._size <= _FEW:
-            if key not in self._records:
-                self._records[key] = self.context.population.table(key).read(self.rows)
-            return np.array(self._records[key][field])
-        table = self.context.population.table(key)
-        if key not in self._places:
-            self._places[key] = table.places(self.rows)
-        return table.scan(field, self._places[key])
+        if key not in self._records:
+            table = self.context.population.table(key)
+            if self._scans_left:
+                self._scans_left -= 1
+                if key not in self._places:
+                    self._places[key] = table.places(self.rows)
+                return table.scan(field, self._places[key])
+            self._records[key] = table.read(self.rows)
+        values: Array = self._records[key][field].copy()
+        return values
 
     def reliability(self) -> Array:
         return self.history("reliability")

@@ -1,6 +1,7 @@
 """A cohort on its way from one stage to the next."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
 
 from cohortd.columns import Array
 from cohortd.errors import NotEnoughClients
@@ -35,6 +36,11 @@ class Draft:
     @property
     def pool(self) -> Pool:
         return self.screening.eligible
+
+    @cached_property
+    def primaries(self) -> Pool:
+        """Once they are final. Later stages share it, and so what it has looked up."""
+        return self.pool.subset(self.primary)
 
     @property
     def exact(self) -> bool:

@@ -21,7 +21,9 @@ def reserve(draft: Draft, ending: list[Round]) -> tuple[Decision, Changes | None
     """
     everyone, choice, primary = draft.screening.everyone, draft.choice, draft.primary
     request = everyone.context.request
-    members = draft.pool.subset(np.concatenate((primary, draft.backup)))
+    members = (
+        draft.pool.subset(np.concatenate((primary, draft.backup))) if len(draft.backup) else draft.primaries
+    )
     decision = describe(draft, members, ending)
 
     watched = explain.watched(everyone)

@@ -1,5 +1,7 @@
 """Taking a round's profile. This is on the request path, so it only notes what cannot be found later."""
 
+import math
+
 import numpy as np
 
 from cohortd.columns import Array
@@ -7,6 +9,7 @@ from cohortd_server.selection.constraints.eligibility import label_texts
 from cohortd_server.selection.filters import Screening
 from cohortd_server.selection.pool import Context, Pool
 from cohortd_server.selection.rounds.profile import Census, Counts, Profile
+from cohortd_server.selection.state.arrays import sorted_distinct
 from cohortd_server.selection.summary import speed_bins
 from cohortd_server.selection.summary.record import MOST_GROUPS, NETWORK, UNKNOWN_KEY
 
@@ -81,16 +84,18 @@ def _rounds_counted(context: Context) -> int:
 
 
 def _census(screening: Screening, attributes: list[str], rounds: int, noted: Profile) -> Census:
-    sample, excluded = screening.everyone, dict[str, Array]()
+    sample = screening.everyone
     positions: Array | slice = slice(None)
     if len(sample) > CENSUS_CANDIDATES or sample.stands_for() is not None:
         positions = _one_from_each_stretch(sample)
         sample = sample.subset(positions)
+    reasons = list(dict.fromkeys(rule.reason for rule, _ in screening.failed))
+    verdicts = np.zeros(len(sample), np.intp)
     for rule, failed in screening.failed:
-        excluded[rule.reason] = failed[positions] | excluded.get(rule.reason, False)
+        verdicts[failed[positions]] = 1 + reasons.index(rule.reason)
     seconds, timed = _speeds(sample)
-    speeds = _counts((speed_bins.of(seconds) + speed_bins.TIMED * timed).astype(np.uint16), excluded)
-    by_attribute = {name: _counts(_keys(sample, name, noted), excluded) for name in attributes}
+    speeds = _counts((speed_bins.of(seconds) + speed_bins.TIMED * timed).astype(np.uint16), verdicts, reasons)
+    by_attribute = {name: _counts(_keys(sample, name, noted), verdicts, reasons) for name in attributes}
     return Census(rounds, len(sample), int(speeds.eligible.sum()), speeds, by_attribute)
 
 
@@ -104,11 +109,13 @@ def _one_from_each_stretch(everyone: Pool) -> Array:
     return positions.clip(max=len(everyone) - 1)
 
 
-def _counts(keys: Array, excluded: dict[str, Array]) -> Counts:
-    distinct, counts = np.unique(keys, return_counts=True)
-    out = {
-        reason: np.bincount(distinct.searchsorted(keys[failed]), minlength=len(distinct)).astype(np.uint16)
-        for reason, failed in excluded.items()
-    }
-    candidates = counts.astype(np.uint16)
-    return Counts(distinct, candidates, candidates - sum(out.values()), out)
+def _counts(keys: Array, verdicts: Array, reasons: list[str]) -> Counts:
+    """A verdict is 0 for the eligible, or else counts the `reasons` from 1."""
+    if keys.itemsize <= 2:  # such small keys are counted sooner than sorted
+        present = np.bincount(keys) > 0
+        distinct, at = present.nonzero()[0].astype(keys.dtype), present.cumsum().take(keys) - 1
+    else:
+        at = (distinct := sorted_distinct(keys)).searchsorted(keys)
+    shape, cells = (1 + len(reasons), len(distinct)), verdicts * len(distinct) + at
+    counts = np.bincount(cells, minlength=math.prod(shape)).astype(np.uint16).reshape(shape)
+    return Counts(distinct, counts.sum(0, np.uint16), counts[0], dict(zip(reasons, counts[1:], strict=True)))
