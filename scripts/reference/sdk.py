@@ -13,6 +13,7 @@ from typing import Any
 from pdoc import doc
 
 import cohortd
+from cohortd.tabular import Tabular
 from scripts.reference.markdown import code, paragraphs, table
 
 _FIRST = "Client", "Job", "Population", "Candidates", "Results", "Cohort", "Receipt", "Filters", "Constraints"
@@ -37,7 +38,7 @@ def _signature(name: str, function: Callable[..., Any]) -> str:
     returns = re.sub(
         r"^(?:Union\[)?Call\[(.*?)\](?:$|(?:,| \|) \w+\[.*)", r"\1", _type(signature.return_annotation)
     )
-    line = f"{name}{arguments}" + ("" if returns in ("None", "_empty", "Self") else f" -> {returns}")
+    line = f"{name}{arguments}" + ("" if returns in ("None", "_empty", "Self", "Any") else f" -> {returns}")
     return f"```text\n{textwrap.fill(line, 110, subsequent_indent='    ')}\n```"
 
 
@@ -51,13 +52,13 @@ def _fields(documented: doc.Class) -> str:
         meanings[code(declared)] = documented.members[field.name].docstring
     described = table(("Field", "Meaning"), [row for row in meanings.items() if row[1]])
     rest = ", ".join(field for field, meaning in meanings.items() if not meaning)
-    return paragraphs(described, rest and f"{'Other fields' if described else 'Fields'}: {rest}.")
+    return paragraphs(rest and f"It has {rest}{', and:' if described else '.'}", described)
 
 
 def _members(documented: doc.Class, level: str) -> Iterator[str]:
-    """The public methods and properties that have a docstring, but for overrides of a framework's."""
+    """The public methods and properties that have a docstring, but for a framework's and a table's."""
     frameworks = [base for base in documented.obj.__mro__ if not base.__module__.startswith("cohortd")]
-    hidden = _INTERNAL.union(*map(dir, frameworks))
+    hidden = _INTERNAL.union(*map(dir, (*frameworks, Tabular)))
     for name in documented.members:
         value = getattr(documented.obj, name, None)
         is_public = not name.startswith("_") and name not in hidden
@@ -79,6 +80,9 @@ def _class(cls: Any, level: str) -> str:
         parts.append(_fields(documented))
     elif isinstance(cls.__init__, FunctionType) and cls.__init__.__doc__:
         parts += [_signature(name, cls.__init__), inspect.cleandoc(cls.__init__.__doc__)]
+    if issubclass(cls, Tabular):
+        conversions = ", ".join(code(f"{method}()") for method in vars(Tabular) if not method.startswith("_"))
+        parts.append(f"It converts to [a data frame](inputs.md) with {conversions}.")
     return paragraphs(*parts, *_members(documented, f"{level}#"))
 
 
