@@ -8,8 +8,10 @@ from benchmarks import peers
 from benchmarks.bench import Bench
 from benchmarks.timing import ms, plain, print_table, side_by_side
 from cohortd import AsyncClient, Candidates, Constraints, Groups, Network, Where
+from cohortd.fallback import SELF_SIZING
 
 _NEEDS = {"data_weighted": "num_samples", "diversity": "label_counts", "geographic": "region"}
+_NEEDS["class_quota"] = "label_counts"
 _HEADLINE = ["ucb", "fair", "hybrid", "oort"]
 
 
@@ -55,7 +57,7 @@ def strategies(bench: Bench) -> None:
         for name in (strategy.name for strategy in bench.client.strategies()):
             extra = {_NEEDS[name]: fleet.column(_NEEDS[name])} if name in _NEEDS else {}
             job = fleet.job(name, params={"rate": count / size} if name == "poisson" else None)
-            trials[name] = fleet.rounds(job, None if name == "poisson" else count, fleet.reports | extra)
+            trials[name] = fleet.rounds(job, None if name in SELF_SIZING else count, fleet.reports | extra)
         labelled = fleet.reports | {"label_counts": fleet.column("label_counts")}
         trials["adaptive, with labels"] = fleet.rounds(fleet.job("adaptive"), count, labelled)
         trials["Flower's sampler"] = peers.flower_sampler(size, count)

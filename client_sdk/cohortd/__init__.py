@@ -18,6 +18,7 @@ from cohortd.errors import (
     Unavailable,
     Unsupported,
 )
+from cohortd.estimates import Estimate
 from cohortd.inputs import Candidates, Results
 from cohortd.inspection import Forgotten, JobInfo, Member, Page, Pruned, RoundInfo, Status, StrategyInfo
 from cohortd.reports import AuditedRound, AuditPage, Exclusion, Group, Period, ShadowSummary, Summary
@@ -45,6 +46,7 @@ __all__ = [
     "Cohort",
     "CohortdError",
     "Constraints",
+    "Estimate",
     "Exclusion",
     "Explanation",
     "Filters",

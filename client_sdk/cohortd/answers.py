@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any, Self
 
 from cohortd.columns import ClientId
+from cohortd.estimates import Estimate, Metrics, estimate
 from cohortd.tabular import Tabular
 
 
@@ -102,6 +103,11 @@ class Cohort(_Guarded, Tabular):
     weights: list[float] | None = None
     """Beside `primary`, where probabilities are exact. The sum of weight x update is an unbiased estimate of
     the mean update over all eligible clients, weighted by `num_samples` if sent or registered."""
+    margin_of_error: float | None = None
+    """Under `representative`: with the job's confidence, that sum for a metric is within this of the true
+    mean, as a share of the metric's range. It is 0 if everyone was taken."""
+    strata: list[int] | None = None
+    """Beside `primary`, under `representative`: a number for each one's stratum."""
     conflict_risk: list[float] = field(default_factory=list)
     """Beside `primary`: the predicted chance that each is busy with another server."""
     bandwidth: list[float] | None = None
@@ -123,6 +129,14 @@ class Cohort(_Guarded, Tabular):
     warnings: list[str] = field(default_factory=list)
     fallback: bool = False
     """Whether the service gave no answer, so that this was drawn locally and holds no leases."""
+
+    def estimate(self, metrics: Metrics, bounds: tuple[float, float] = (0, 1)) -> Estimate:
+        """Under `representative`: the fleet's mean of a metric that stays within `bounds`, such as accuracy.
+
+        `metrics` is a dict by client id, or a list beside `primary`. A client that is left out, None or NaN
+        gave no answer.
+        """
+        return estimate(metrics, bounds, self.primary, self.weights, self.strata, self.margin_of_error)
 
     def _table(self) -> Any:
         from cohortd.tables.layouts import cohort_table

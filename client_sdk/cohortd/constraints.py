@@ -15,6 +15,11 @@ Test = Callable[[Array, Any], Array]
 """Given a column and a threshold, says who fails. An unknown value does not."""
 
 
+def strata_names(strata: str) -> list[str]:
+    """From the parameter of `representative`: names with commas between them, or the text of a list."""
+    return [name for name in dict.fromkeys(part.strip(" []()'\"") for part in strata.split(",")) if name]
+
+
 def count_for_fraction(fraction: float, available: int, min_count: int) -> int:
     return max(1, min_count, round(fraction * available))
 

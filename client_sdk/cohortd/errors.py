@@ -34,9 +34,13 @@ class NotEnoughClients(CohortdError):
 
     @classmethod
     def counted(cls, eligible: int, needed: int, excluded: Mapping[str, int], where: str = "") -> Self:
+        return cls.explained(f"{eligible} of {needed} needed{where}", excluded)
+
+    @classmethod
+    def explained(cls, lack: str, excluded: Mapping[str, int]) -> Self:
         counts = sorted(excluded.items(), key=lambda item: -item[1])
         reasons = ", ".join(f"{number} {reason.replace('_', ' ')}" for reason, number in counts)
-        return cls(f"{eligible} of {needed} needed{where}: {reasons or 'too few candidates'}", excluded)
+        return cls(f"{lack}: {reasons or 'too few candidates'}", excluded)
 
 
 class NotFound(CohortdError):

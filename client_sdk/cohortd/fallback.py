@@ -17,6 +17,9 @@ from cohortd.transport.steps import Steps
 
 T = TypeVar("T")
 
+SELF_SIZING = ("poisson", "representative", "class_quota")
+"""The built-in strategies that take no count."""
+
 
 @dataclass
 class WithFallback(Generic[T]):
@@ -52,8 +55,8 @@ def check_allowed(
     strategy: str | None, sent: Candidates, filters: Filters, constraints: Constraints, **options: Any
 ) -> None:
     """Refuse, outage or not, a selection whose promises a local draw would break."""
-    if strategy == "poisson":
-        options["the strategy poisson"] = strategy
+    if strategy in SELF_SIZING:
+        options[f"the strategy {strategy}"] = strategy
     for field in dataclasses.fields(constraints):
         value = getattr(constraints, field.name)
         if field.name not in ("blocked", "only", "preferred") and not (

@@ -1,7 +1,7 @@
 """The calls that start a round."""
 
 import secrets
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from functools import partial
 from typing import Any, Literal
@@ -9,7 +9,7 @@ from typing import Any, Literal
 from cohortd import combining, fallback
 from cohortd.answers import Cohort
 from cohortd.columns import ClientId
-from cohortd.constraints import Bandwidth, Constraints, Filters
+from cohortd.constraints import Bandwidth, Constraints, Filters, strata_names
 from cohortd.errors import InvalidRequest, Unavailable
 from cohortd.fallback import WithFallback
 from cohortd.inputs import AnyCandidates, AnyResults, as_candidates, as_ids
@@ -24,12 +24,24 @@ from cohortd.transport.succession import Succession
 from cohortd.transport.waiting import in_queue
 
 
-def _attributes(constraints: Constraints | None) -> Iterator[str]:
-    """Those that the constraints refer to."""
+def _attributes(params: Mapping[str, Any], constraints: Constraints | None) -> Iterator[str]:
+    """Those that the strategy's strata or the constraints refer to."""
+    yield from strata_names(str(_plain(params.get("strata") or "")))
     if constraints:
         constraints = messages.listed_constraints(constraints)
         yield from (messages.where_fields(where)["attribute"] for where in constraints.where)
         yield from [constraints.groups.by] if constraints.groups else ()
+
+
+def _plain(value: Any) -> Any:
+    """With Python's own lists and numbers for numpy's, whose text the service could not read."""
+    if isinstance(value, dict):
+        return {_plain(key): _plain(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return list(map(_plain, value))
+    if isinstance(value, tuple):
+        return tuple(map(_plain, value))
+    return value.tolist() if hasattr(value, "tolist") else value
 
 
 class SelectionCalls(JobHandle):
@@ -97,7 +109,9 @@ class SelectionCalls(JobHandle):
             raise InvalidRequest(f"{' and '.join(given)}: give only one")
         filters = combining.filters(self.filters, filters)
         constraints = combining.constraints(self.constraints, constraints)
-        sent = None if candidates is None else as_candidates(candidates, _attributes(constraints))
+        sent = (
+            None if candidates is None else as_candidates(candidates, _attributes(self.params, constraints))
+        )
         messages.check_type("bandwidth", bandwidth, Bandwidth)
         if isinstance(backups, str) and backups != "auto":
             raise InvalidRequest(f"backups is {backups!r}: give a number or 'auto'")
@@ -184,7 +198,7 @@ class SelectionCalls(JobHandle):
         would have picked, under `filters` and `constraints`. The other options are as in `select`.
         """
         constraints = combining.constraints(self.constraints, constraints)
-        sent, own = as_candidates(candidates, _attributes(constraints)), as_ids(chosen)
+        sent, own = as_candidates(candidates, _attributes(self.params, constraints)), as_ids(chosen)
         succession = Succession(self, keep_alive=keep_alive, overlap=overlap)
 
         def finish(answer: Any) -> Cohort:
@@ -218,7 +232,7 @@ class SelectionCalls(JobHandle):
             "job": self.name,
             "server": self.server,
             "strategy": self.strategy,
-            "params": {name: str(value) for name, value in self.params.items() if value is not None},
+            "params": {name: str(_plain(value)) for name, value in self.params.items() if value is not None},
             "filters": filters and messages.filters_fields(filters),
             "constraints": constraints and messages.constraints_fields(constraints),
         }

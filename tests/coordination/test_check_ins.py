@@ -19,6 +19,7 @@ from cohortd import (
     Results,
     Where,
 )
+from cohortd.fallback import SELF_SIZING
 from cohortd_server.cli.local import local_service
 from cohortd_server.selection.strategies import registry
 from cohortd_server.simulation.client import SimulatedClient
@@ -87,7 +88,7 @@ def test_a_check_in_replaces_the_columns_and_the_lifetime_of_the_last():
         assert sorted(job.select(count=3, min_count=0, dry_run=True).primary) == expected
 
 
-@pytest.mark.parametrize("strategy", sorted(set(registry.strategy_classes()) - {"poisson"}))
+@pytest.mark.parametrize("strategy", sorted(set(registry.strategy_classes()) - set(SELF_SIZING)))
 def test_a_strategy_chooses_as_it_would_from_a_list(fleet, new_job, other_client, strategy):
     rng, size = np.random.default_rng(0), 200
     columns = {

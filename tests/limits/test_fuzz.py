@@ -133,6 +133,7 @@ def test_no_request_makes_a_replica_fail(usual, population, method):
         "results": {"ids": CLIENTS["ids"]},
         "ids": CLIENTS["ids"],
         "id": "a",
+        "rules": {"capacity": 2},
     }
     fields, statuses = message.DESCRIPTOR.fields_by_name, set()
     for _ in range(500 if method == "SelectClients" else 40):

@@ -18,7 +18,7 @@ _BESIDE_PRIMARY = {
     "weight": "weights",
     **{name: name for name in ("inclusion_probability", "work", "bandwidth", "conflict_risk")},
 }
-_COHORT_SHOWN = "id", "role", "weight", "work", "gateway"
+_COHORT_SHOWN = "id", "role", "weight", "stratum", "work", "gateway"
 
 
 def cohort_table(cohort: Cohort) -> Table:
@@ -30,6 +30,8 @@ def cohort_table(cohort: Cohort) -> Table:
     for name, field in _BESIDE_PRIMARY.items():
         if values := getattr(cohort, field):
             table[name] = float, values + blanks
+    if cohort.strata:
+        table["stratum"] = int, cohort.strata
     if cohort.gateways:
         table["gateway"] = str, [cohort.gateways.get(client, "") for client in ids]
     return table
@@ -38,6 +40,8 @@ def cohort_table(cohort: Cohort) -> Table:
 def cohort_layout(cohort: Cohort, limit: int | None, **more_fields: object) -> list[Block]:
     fields = {"round": cohort.round_id or "none started", **more_fields}
     fields |= {name: getattr(cohort, name) for name in ("deadline_seconds", "shortfall", "excluded")}
+    if cohort.margin_of_error is not None:
+        fields["margin_of_error"] = cohort.margin_of_error
     for name in ("unfunded", "would_pick"):
         if ids := getattr(cohort, name):
             rest = len(ids) - len(ids[:limit])

@@ -229,6 +229,8 @@ def read_cohort(response: selection_pb2.SelectClientsResponse, sent: Candidates 
         excluded=_as_dict(response.excluded),
         inclusion_probability=beside_primary(response.inclusion_probability[:]),
         weights=beside_primary(response.weights[:]),
+        margin_of_error=optional(response, "margin_of_error"),
+        strata=response.strata[:] or None,
         conflict_risk=response.conflict_risk[:],
         bandwidth=beside_primary(response.bandwidth_hz[:]),
         deadline_seconds=optional(response, "deadline_seconds"),

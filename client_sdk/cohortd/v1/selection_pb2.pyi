@@ -101,7 +101,7 @@ class WorkRange(_message.Message):
     def __init__(self, least: _Optional[float] = ..., most: _Optional[float] = ...) -> None: ...
 
 class SelectClientsResponse(_message.Message):
-    __slots__ = ("round_id", "round_number", "primary", "backup", "unfunded", "shortfall", "excluded", "inclusion_probability", "conflict_risk", "bandwidth_hz", "warnings", "weights", "explanations", "superseded_round_ids", "checked_in", "deadline_seconds", "work", "ruled", "place", "receipt", "would_pick")
+    __slots__ = ("round_id", "round_number", "primary", "backup", "unfunded", "shortfall", "excluded", "inclusion_probability", "conflict_risk", "bandwidth_hz", "warnings", "weights", "explanations", "superseded_round_ids", "checked_in", "deadline_seconds", "work", "ruled", "place", "receipt", "would_pick", "margin_of_error", "strata")
     class ExcludedEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -130,6 +130,8 @@ class SelectClientsResponse(_message.Message):
     PLACE_FIELD_NUMBER: _ClassVar[int]
     RECEIPT_FIELD_NUMBER: _ClassVar[int]
     WOULD_PICK_FIELD_NUMBER: _ClassVar[int]
+    MARGIN_OF_ERROR_FIELD_NUMBER: _ClassVar[int]
+    STRATA_FIELD_NUMBER: _ClassVar[int]
     round_id: str
     round_number: int
     primary: _clients_pb2.Picks
@@ -151,7 +153,9 @@ class SelectClientsResponse(_message.Message):
     place: _sharing_pb2.Place
     receipt: _in_flight_pb2.ArrivalsReceipt
     would_pick: _clients_pb2.Picks
-    def __init__(self, round_id: _Optional[str] = ..., round_number: _Optional[int] = ..., primary: _Optional[_Union[_clients_pb2.Picks, _Mapping]] = ..., backup: _Optional[_Union[_clients_pb2.Picks, _Mapping]] = ..., unfunded: _Optional[_Union[_clients_pb2.Picks, _Mapping]] = ..., shortfall: _Optional[int] = ..., excluded: _Optional[_Mapping[str, int]] = ..., inclusion_probability: _Optional[_Iterable[float]] = ..., conflict_risk: _Optional[_Iterable[float]] = ..., bandwidth_hz: _Optional[_Iterable[float]] = ..., warnings: _Optional[_Iterable[str]] = ..., weights: _Optional[_Iterable[float]] = ..., explanations: _Optional[_Iterable[_Union[_inspection_pb2.Explanation, _Mapping]]] = ..., superseded_round_ids: _Optional[_Iterable[str]] = ..., checked_in: _Optional[_Union[_check_ins_pb2.CheckedIn, _Mapping]] = ..., deadline_seconds: _Optional[float] = ..., work: _Optional[_Iterable[float]] = ..., ruled: _Optional[_Union[_rules_pb2.Ruled, _Mapping]] = ..., place: _Optional[_Union[_sharing_pb2.Place, _Mapping]] = ..., receipt: _Optional[_Union[_in_flight_pb2.ArrivalsReceipt, _Mapping]] = ..., would_pick: _Optional[_Union[_clients_pb2.Picks, _Mapping]] = ...) -> None: ...
+    margin_of_error: float
+    strata: _containers.RepeatedScalarFieldContainer[int]
+    def __init__(self, round_id: _Optional[str] = ..., round_number: _Optional[int] = ..., primary: _Optional[_Union[_clients_pb2.Picks, _Mapping]] = ..., backup: _Optional[_Union[_clients_pb2.Picks, _Mapping]] = ..., unfunded: _Optional[_Union[_clients_pb2.Picks, _Mapping]] = ..., shortfall: _Optional[int] = ..., excluded: _Optional[_Mapping[str, int]] = ..., inclusion_probability: _Optional[_Iterable[float]] = ..., conflict_risk: _Optional[_Iterable[float]] = ..., bandwidth_hz: _Optional[_Iterable[float]] = ..., warnings: _Optional[_Iterable[str]] = ..., weights: _Optional[_Iterable[float]] = ..., explanations: _Optional[_Iterable[_Union[_inspection_pb2.Explanation, _Mapping]]] = ..., superseded_round_ids: _Optional[_Iterable[str]] = ..., checked_in: _Optional[_Union[_check_ins_pb2.CheckedIn, _Mapping]] = ..., deadline_seconds: _Optional[float] = ..., work: _Optional[_Iterable[float]] = ..., ruled: _Optional[_Union[_rules_pb2.Ruled, _Mapping]] = ..., place: _Optional[_Union[_sharing_pb2.Place, _Mapping]] = ..., receipt: _Optional[_Union[_in_flight_pb2.ArrivalsReceipt, _Mapping]] = ..., would_pick: _Optional[_Union[_clients_pb2.Picks, _Mapping]] = ..., margin_of_error: _Optional[float] = ..., strata: _Optional[_Iterable[int]] = ...) -> None: ...
 
 class ReportResultsRequest(_message.Message):
     __slots__ = ("request_id", "population", "round_id", "results", "final", "model_version", "job")

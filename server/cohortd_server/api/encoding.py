@@ -67,6 +67,8 @@ def cohort(decision: Decision, sent: ClientColumns) -> bytes:
         excluded=decision.excluded,
         explanations=[vars(explanation) for explanation in decision.explanations] or None,
         deadline_seconds=decision.deadline_seconds,
+        margin_of_error=decision.margin_of_error,
+        strata=None if decision.strata is None else decision.strata.tolist(),
         receipt=arrivals_receipt(decision.receipt) if decision.receipt else None,
         ruled=vars(decision.ruled) if decision.ruled else None,
         place=vars(decision.place) if decision.place else None,

@@ -71,7 +71,7 @@ def replay(
         decimal=decimal,
         **columns,
     )
-    names = names or list(registry.strategy_classes())
+    names = names or [name for name, kind in registry.strategy_classes().items() if not kind.evaluates]
     with ProcessPoolExecutor(min(len(names), _MOST_PROCESSES, os.cpu_count() or 1)) as pool:
         found = compare(
             read,

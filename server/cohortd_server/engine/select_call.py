@@ -79,7 +79,8 @@ class SelectCall:
         return decision, changes
 
     def _should_wait(self, attempt: Attempt, found: int) -> bool:
-        if self._request.has_quotas and attempt.screening and (self._ticket or attempt.is_crowded()):
+        particular = self._request.has_quotas or self._request.strategy.evaluates  # not any clients will do
+        if particular and attempt.screening and (self._ticket or attempt.is_crowded()):
             attempt.cohort_if_alone = cohort_if_alone(attempt)
         return bool(self._request.wait_seconds) and attempt.may_improve() and found < attempt.goal()
 

@@ -14,6 +14,7 @@ LOOSE_BYTES = 4 << 20
 LABEL_CLASSES = 1_024
 LABEL_COUNTS = 1 << 27  # candidates times classes, which is all that one request could carry
 DIVERSITY_STEPS = 10**10
+QUOTA_CELLS = 20_000_000
 COHORT = 100_000
 LEASE_SECONDS = 7 * 24 * 3600
 OPEN_ROUNDS = 200_000

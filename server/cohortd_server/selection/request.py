@@ -43,6 +43,7 @@ class StrategySettings(Protocol):
 
     name: ClassVar[str]
     sizes_itself: ClassVar[bool]
+    evaluates: ClassVar[bool]
 
     @property
     def timeout_seconds(self) -> float | None: ...

@@ -17,6 +17,7 @@ from cohortd_server.selection.stages.reserve import reserve
 from cohortd_server.selection.stages.screen import screen
 from cohortd_server.selection.stages.share import giving_way, share
 from cohortd_server.selection.stages.size import size
+from cohortd_server.selection.stages.widen import widen
 from cohortd_server.selection.state.population import Changes, Population
 
 
@@ -57,6 +58,8 @@ def _run_stages(
     target = size(screening, ending)
     screening = share(screening, target, attempt)
     draft = choose(screening, target)
+    attempt.count = draft.target.count  # only now known, if the strategy sizes itself
+    draft = widen(draft)
     draft = fund(draft)
     draft = back_up(draft)
     draft = plan(draft)

@@ -17,6 +17,7 @@ from cohortd import (
     NotFound,
     Receipt,
 )
+from cohortd.constraints import strata_names
 from cohortd.tables import display, layouts
 from cohortd.tables.headings import heading
 from cohortd_server.cli.remote import arguments, output
@@ -66,7 +67,9 @@ def select(
         typer.FileBinaryRead | None,
         typer.Argument(help="CSV or JSON with a column of ids, or -. Without it, those checked in."),
     ] = None,
-    count: Annotated[int | None, typer.Option(help="How many clients to choose.")] = None,
+    count: Annotated[
+        int | None, typer.Option(help="How many to choose, unless the strategy sets that.")
+    ] = None,
     fraction: Annotated[float | None, typer.Option(help="Or a share of those available.")] = None,
     concurrency: Annotated[int | None, typer.Option(help="Or a top-up to this many in flight.")] = None,
     across_servers: Annotated[
@@ -127,7 +130,10 @@ def select(
     if backups not in (None, "auto") and not str(backups).isdecimal():
         raise InvalidRequest(f"--backups is {backups!r}: give a number or auto")
     groups = Groups(heading(group_by), group_min, group_max) if group_by else None
-    used = {*map(arguments.attribute, where or ()), *([groups.by] if groups else [])}
+    params = _params(param or [])
+    if strata := list(map(heading, strata_names(params.get("strata", "")))):
+        params["strata"] = ",".join(strata)
+    used = {*map(arguments.attribute, where or ()), *strata, *([groups.by] if groups else [])}
     candidates = None
     if file:
         candidates = read_candidates(
@@ -139,7 +145,7 @@ def select(
         population=population,
         server=server,
         strategy=strategy,
-        params=_params(param or []),
+        params=params,
         priority=priority,
         weight=weight,
     )

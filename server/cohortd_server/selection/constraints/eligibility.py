@@ -18,12 +18,16 @@ from cohortd_server.selection.state.arrays import sorted_distinct
 from cohortd_server.selection.state.ids import NO_NAME, Ids
 
 
+def attribute_names(pool: Pool) -> set[str]:
+    registered = (key[1] for key in pool.context.population.attributes.values() if key[2] == "u8")
+    return {*pool.context.request.candidates.labels, *registered}
+
+
 def labels(pool: Pool, name: str) -> Array:
     """The key of each client's `region`, or of an attribute of the user's own."""
     keys = pool.reported(name)
     if keys is None or keys.dtype != np.uint64:
-        registered = (key[1] for key in pool.context.population.attributes.values() if key[2] == "u8")
-        raise unknown_name("attribute", name, {*pool.context.request.candidates.labels, *registered})
+        raise unknown_name("attribute", name, attribute_names(pool))
     return keys
 
 

@@ -28,6 +28,22 @@ def _by_key(bounds: Mapping[Any, int] | None) -> dict[int, int]:
     )
 
 
+def group_minimums(pool: Pool) -> dict[int, int]:
+    """By key. `at_least` holds for the group of every candidate, in this pool or not."""
+    groups, least = pool.context.request.constraints.groups, {}
+    if groups and groups.at_least:
+        present = sorted_distinct(labels(Pool(pool.context), groups.by))
+        least = dict.fromkeys(present[present != NO_NAME].tolist(), groups.at_least)
+    return least | _by_key(groups.at_least_in if groups else None)
+
+
+def named_clients(pool: Pool) -> Array:
+    """Indexes of the required clients in this pool, and then of the preferred."""
+    request = pool.context.request
+    at = pool.indexes(np.concatenate([request.positions_of(name) for name in ("required", "preferred")]))
+    return np.fromiter(dict.fromkeys(at[at >= 0].tolist()), np.intp)
+
+
 class Quotas:
     """Built for one decision, and raises at once if no cohort of `count` can meet the constraints.
 
@@ -42,7 +58,7 @@ class Quotas:
         self._keys = labels(self._pool, groups.by) if groups else np.zeros(len(self._pool), np.uint64)
         self._default_most = math.inf if groups is None or groups.at_most is None else groups.at_most
         self._most = _by_key(groups.at_most_in if groups else None)
-        self._least = self._minimums()
+        self._least = group_minimums(self._pool)
         self._required = self._find_required()
         self._taken: dict[int, None] = {}
         self._held = Counter(in_flight)
@@ -55,13 +71,6 @@ class Quotas:
         texts = {Ids.of("groups", [name], labels=True).keys[0]: str(name) for name in named}
         text = texts.get(key) or label_texts(self._pool, self._groups.by, np.array([key], np.uint64))[0]
         return f"{self._groups.by} {text!r}"
-
-    def _minimums(self) -> dict[int, int]:
-        least = {}
-        if self._groups and self._groups.at_least:
-            present = sorted_distinct(labels(self._screening.everyone, self._groups.by))
-            least = dict.fromkeys(present[present != NO_NAME].tolist(), self._groups.at_least)
-        return least | _by_key(self._groups.at_least_in if self._groups else None)
 
     def _find_required(self) -> Array:
         positions = self._request.positions_of("required")

@@ -4,6 +4,7 @@ import msgspec
 import numpy as np
 
 from cohortd.columns import Array
+from cohortd.errors import InvalidRequest
 from cohortd_server.selection import limits
 from cohortd_server.selection.pool import Context, Pool
 from cohortd_server.selection.rounds.round import MEMBER, MemberRole, Round, Verdicts
@@ -37,6 +38,12 @@ def open_round(
     """`verdicts` are beside the `watched` positions, and get those clients' rows here."""
     context = members.context
     population, request = context.population, context.request
+    if context.job.rounds and context.job.evaluates != request.strategy.evaluates and not request.dry_run:
+        kind = "for evaluation" if context.job.evaluates else "for training"
+        raise InvalidRequest(
+            f"job {request.job!r} has used a strategy {kind}, so {request.strategy.name!r} would mix "
+            "evaluation into a history of training: give it a job of another name"
+        )
     changes = Changes()
     if verdicts:
         # Rounds refer to clients by row alone, so a watched candidate needs one too.
@@ -78,6 +85,7 @@ def open_round(
     job = msgspec.structs.replace(
         context.job,
         rounds=round_.job_round,
+        evaluates=request.strategy.evaluates,
         latest_round_ms=round_.started_ms,
         most_candidates=max(context.job.most_candidates, round_.candidates),
     )

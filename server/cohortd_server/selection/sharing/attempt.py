@@ -27,7 +27,7 @@ from cohortd_server.selection.state.shares import Standing
 
 HELD_BACK = "held_back"
 _LEASED, _RESTING = (filters.LEASED, AT_CAPACITY), ("resting", "over_budget")
-_TAKEN = HELD_BACK, *_LEASED, *_RESTING  # the reasons that are other rounds' and jobs' doing
+TAKEN = HELD_BACK, *_LEASED, *_RESTING  # the reasons that are other rounds' and jobs' doing
 _CLOSED = "outside_window", "maintenance"
 
 _MEMORY_MS = 1_800_000, 86_400_000
@@ -92,7 +92,7 @@ class Attempt:
         """Positions of the eligible, and after them of those that only other rounds and jobs keep from it."""
         assert self.screening
         eligible = self.screening.eligible
-        taken = [np.flatnonzero(mask) for rule, mask in self.screening.failed if rule.reason in _TAKEN]
+        taken = [np.flatnonzero(mask) for rule, mask in self.screening.failed if rule.reason in TAKEN]
         return np.concatenate([eligible.positions(np.arange(len(eligible))), *taken])
 
     def behind(self) -> list[str]:
@@ -121,6 +121,8 @@ class Attempt:
         """How many primaries it waits for: all that it asked for, if that many can come."""
         assert self.screening
         request = self.request
+        if request.strategy.evaluates:
+            return max(self.least, self._most_if_alone(), 1)
         if request.concurrency or request.strategy.sizes_itself:
             return min(max(self.least, 1), self.count) if request.concurrency else max(self.least, 1)
         return max(
@@ -134,7 +136,7 @@ class Attempt:
         return self._more_may_come() or (self.is_crowded() and self._most_if_alone() >= max(self.least, 1))
 
     def is_crowded(self) -> bool:
-        return self.screening is not None and any(rule.reason in _TAKEN for rule, _ in self.screening.failed)
+        return self.screening is not None and any(rule.reason in TAKEN for rule, _ in self.screening.failed)
 
     def _more_may_come(self) -> bool:
         assert self.screening
@@ -180,7 +182,7 @@ class Attempt:
             return True
         if self.earlier and self.earlier.ticket:
             return True
-        unfit = sum(number for reason, number in self.screening.counts().items() if reason not in _TAKEN)
+        unfit = sum(number for reason, number in self.screening.counts().items() if reason not in TAKEN)
         usable = len(self.screening.everyone) - unfit
         return not self.request.checked_in and usable <= min(unfit, _SCARCE * self.count)
 
@@ -206,6 +208,7 @@ class Attempt:
                 note.essential = np.sort(self._prints(self.cohort_if_alone))
             note.usable, note.needed = np.union1d(note.usable, note.essential), len(note.essential)
             note.feasible = request.exclusive and note.needed > 0
+            note.count = note.needed if request.strategy.sizes_itself else note.count
         else:
             note.essential = NO_PRINTS
         return note
@@ -215,7 +218,7 @@ class Attempt:
         assert self.screening
         request = self.request
         said = {reason for reason, *_ in request.filters.tests()}
-        said |= {filters.AVAILABLE.reason, "banned", *_TAKEN, *_CLOSED}  # these hold for every job
+        said |= {filters.AVAILABLE.reason, "banned", *TAKEN, *_CLOSED}  # these hold for every job
         if all(reason in said or reason.startswith("attribute:") for reason in self.screening.counts()):
             return Requirements(request.filters, list(request.constraints.where))
         return None

@@ -12,6 +12,7 @@ from cohortd_server.selection.signals.registry import signals
 from cohortd_server.selection.state.arrays import highest
 from cohortd_server.selection.state.layout import table_key
 from cohortd_server.selection.state.population import Changes, Population, RowChange
+from cohortd_server.selection.state.records import JobRecord
 from cohortd_server.selection.state.table import cut
 
 Numbers = Callable[[str], Array]
@@ -22,7 +23,7 @@ def from_selection(
 ) -> None:
     """These rows were told to train. Adds to `changes`, and goes on from the job's record there."""
     event = Selected(**_basics(population, round_, changes), numbers=numbers or _unknown(len(rows)))
-    for scope, found in signals().items():
+    for scope, found in _listening(event.job):
         if hooked := [signal for signal in found if type(signal).on_selected is not Signal.on_selected]:
             key = table_key(scope, round_.job, round_.server)
             records = population.table(key).read(rows)
@@ -43,7 +44,7 @@ def from_results(
     event = Reported(
         **basics, numbers=numbers, outcome=outcome, seats=seats, was_dropout=before["outcome"] == DROPPED
     )
-    for scope, found in signals().items():
+    for scope, found in _listening(event.job):
         key = table_key(scope, round_.job, round_.server)
         records = population.table(key).read(rows)
         if len(backups):
@@ -52,6 +53,11 @@ def from_results(
             signal.on_reported(records, event)
         changes.rows.append(RowChange(key, rows, records))
     changes.jobs[round_.job] = event.job
+
+
+def _listening(job: JobRecord) -> list[tuple[str, list[Signal]]]:
+    """Evaluation is lighter work than training, so it says nothing of a client to other jobs."""
+    return [(scope, found) for scope, found in signals().items() if scope != "clients" or not job.evaluates]
 
 
 def _use_backups(found: list[Signal], records: Array, backups: Array, report: Reported) -> None:

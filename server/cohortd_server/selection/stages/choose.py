@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from cohortd.errors import NotEnoughClients
 from cohortd_server.selection import limits
 from cohortd_server.selection.constraints.quotas import Quotas
 from cohortd_server.selection.filters import Screening
@@ -20,11 +21,15 @@ def choose(screening: Screening, target: Target) -> Draft:
     The choice also ranks a reserve, as long as the most backups that the cohort may get.
     """
     pool, request = screening.eligible, screening.eligible.context.request
-    quotas = Quotas(screening, target.count, target.in_flight) if request.has_quotas else None
+    places = limits.COHORT if request.strategy.sizes_itself else target.count
+    quotas = Quotas(screening, places, target.in_flight) if request.has_quotas else None
     draft = Draft(screening, target, screening.counts(), quotas)
     draft.check_enough(len(pool), max(target.least_primaries, target.least_members))
     if count := min(target.count, len(pool)):
-        draft.choice = _ask_strategy(pool, count, quotas)
+        try:
+            draft.choice = _ask_strategy(pool, count, None if request.strategy.sizes_itself else quotas)
+        except NotEnoughClients as refusal:  # a strategy does not know who was excluded
+            raise NotEnoughClients.explained(str(refusal), draft.excluded) from None
         draft.primary = draft.choice.primary
     if request.strategy.sizes_itself:
         draft.target = replace(target, count=len(draft.primary))

@@ -5,7 +5,7 @@ import numpy as np
 
 from cohortd.columns import Array
 from cohortd_server.selection import filters
-from cohortd_server.selection.pool import Pool, fill_with_median
+from cohortd_server.selection.pool import Pool
 from cohortd_server.selection.rounds import succession
 from cohortd_server.selection.rounds.arrivals import ArrivalsTally
 from cohortd_server.selection.rounds.explain import Explanation
@@ -13,7 +13,7 @@ from cohortd_server.selection.rounds.round import Round
 from cohortd_server.selection.rules.exclusions import Ruled, ruled
 from cohortd_server.selection.sharing.place import Place
 from cohortd_server.selection.stages.draft import Draft
-from cohortd_server.selection.strategies.base import NOBODY
+from cohortd_server.selection.strategies.base import NOBODY, strategy_of
 
 
 class Picked(msgspec.Struct, dict=True):
@@ -41,6 +41,8 @@ class Decision(msgspec.Struct, kw_only=True, omit_defaults=True):
     excluded: dict[str, int] = {}
     inclusion_probability: Array | None = None
     weights: Array | None = None
+    strata: Array | None = None
+    margin_of_error: float | None = None
     conflict_risk: Array = NOBODY
     bandwidth: Array | None = None
     deadline_seconds: float | None = None
@@ -62,6 +64,7 @@ def describe(draft: Draft, members: Pool, ending: list[Round]) -> Decision:
     """The decision for a final draft, as yet without a round. `members` are its primaries and backups."""
     pool, primary, count = draft.pool, draft.primary, draft.target.count
     chances = None if pool.context.request.bandwidth else draft.choice.inclusion_probability
+    precision = draft.choice.precision
     leased = draft.excluded.get(filters.LEASED, 0)
     return Decision(
         round_number=pool.server_round,
@@ -72,6 +75,8 @@ def describe(draft: Draft, members: Pool, ending: list[Round]) -> Decision:
         excluded=draft.excluded,
         inclusion_probability=chances,
         weights=None if chances is None else _weights(pool, primary, chances),
+        strata=precision.strata if precision else None,
+        margin_of_error=precision.margin_of_error if precision else None,
         conflict_risk=members.conflict_risk()[: len(primary)],
         bandwidth=draft.bandwidth,
         deadline_seconds=draft.deadline_seconds,
@@ -84,11 +89,7 @@ def describe(draft: Draft, members: Pool, ending: list[Round]) -> Decision:
 
 def _weights(pool: Pool, primary: Array, chances: Array) -> Array:
     """Horvitz and Thompson's: each client's share of the eligible data, over its chance of being drawn."""
-    shares: Array = np.full(len(primary), 1 / max(len(pool), 1))
-    if (sizes := pool.reported("num_samples")) is not None:
-        sizes = fill_with_median(sizes)
-        if total := sizes.sum(dtype=np.float64):
-            shares = sizes[primary].astype(np.float64) / total
+    shares = strategy_of(pool.context.request).shares(pool, primary)
     shares /= chances
     return shares
 
@@ -108,6 +109,11 @@ def _warnings(draft: Draft, ending: list[Round]) -> list[str]:
         warnings.append(
             f"work is not planned under {request.strategy.name!r}, as that would bias its sample: "
             "train as usual, or choose another strategy"
+        )
+    if draft.missed_share:
+        warnings.append(
+            f"other rounds and jobs keep {draft.missed_share:.2%} of the fleet out of the sample, which "
+            "widens its margin of error: give wait_seconds, or exclusive=False if they can evaluate meanwhile"
         )
     if draft.target.overdue:
         warnings.append(

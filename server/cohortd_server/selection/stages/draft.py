@@ -32,6 +32,8 @@ class Draft:
     speeds: tuple[Array, Array] | None = None
     """The primaries' `known_seconds`, and whether each was ever timed, if the plan looked them up."""
     deadline_seconds: float | None = None
+    missed_share: float = 0.0
+    """Of the mean that a sample estimates: the share of the clients that other rounds keep from it."""
 
     @property
     def pool(self) -> Pool:

@@ -6,6 +6,7 @@ import numpy as np
 
 from cohortd.columns import Array
 from cohortd.errors import NotEnoughClients
+from cohortd_server.selection.constraints.quotas import named_clients
 from cohortd_server.selection.filters import Rule, Screening
 from cohortd_server.selection.pool import Pool
 from cohortd_server.selection.presence.source import Selection
@@ -66,11 +67,13 @@ def cohort_if_alone(attempt: Attempt) -> Pool:
     assert attempt.screening
     everyone = attempt.screening.everyone
     usable = everyone.subset(np.sort(attempt.usable()))
+    count = len(usable) if attempt.request.strategy.sizes_itself else attempt.count
     try:
-        draft = choose(Screening(everyone, usable, []), Target(attempt.count, attempt.least))
+        draft = choose(Screening(everyone, usable, []), Target(count, attempt.least))
     except NotEnoughClients:
         return usable.subset(NOBODY)
-    return usable.subset(draft.primary)
+    # A sample is drawn afresh once its wait is over, so it waits for everyone.
+    return usable if draft.choice.precision and attempt.ticket else usable.subset(draft.primary)
 
 
 def _most_taken(pool: Pool, target: Target) -> int:
@@ -83,9 +86,7 @@ def _most_taken(pool: Pool, target: Target) -> int:
 def _named(pool: Pool) -> Array:
     """A mask of the clients that the request requires or prefers."""
     named = np.zeros(len(pool), bool)
-    for name in ("required", "preferred"):
-        at = pool.indexes(pool.context.request.positions_of(name))
-        named[at[at >= 0]] = True
+    named[named_clients(pool)] = True
     return named
 
 

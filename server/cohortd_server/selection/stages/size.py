@@ -28,7 +28,7 @@ def size(screening: Screening, ending: list[Round]) -> Target:
     context = screening.everyone.context
     request = context.request
     if request.strategy.sizes_itself:
-        return Target(len(screening.eligible))
+        return Target(len(screening.eligible), request.min_count if request.strategy.evaluates else 0)
     late, groups = 0, None
     if request.concurrency:
         in_flight = InFlight(context.population, request, ending)

@@ -21,6 +21,8 @@ class JobRecord(msgspec.Struct, frozen=True):
     """A running median of recent losses; 0 until one is reported."""
     typical_utility: float = 0.0
     latest_round_ms: int = 0
+    evaluates: bool = False
+    """Whether its rounds are those of a strategy for evaluation."""
     totals: dict[str, float] = {}
     """What other signals keep of the job as a whole."""
 

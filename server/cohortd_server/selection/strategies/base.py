@@ -10,12 +10,22 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from cohortd.columns import Array
 from cohortd_server.selection.filters import Rule
-from cohortd_server.selection.pool import Pool
+from cohortd_server.selection.pool import Pool, fill_with_median
 from cohortd_server.selection.request import SelectRequest
 
 NOBODY = np.empty(0, np.intp)
 
 UsedInSample = Literal["all", "some", "by chance"]
+
+
+@dataclass(frozen=True)
+class Precision:
+    """Of a sample that was sized to estimate a mean. Errors are shares of the metric's range."""
+
+    margin_of_error: float
+    tolerated_error: float
+    strata: Array
+    """Beside the primaries."""
 
 
 @dataclass
@@ -27,6 +37,7 @@ class Choice:
     """Backups, best first. If there are too few, the rest are drawn at random."""
     inclusion_probability: Array | None = None
     """Beside `primary`, and only if exact."""
+    precision: Precision | None = None
     score: Array | None = None
     """Of every client in the pool, if the strategy ranks by one. Explanations show it."""
     memory: dict[str, Any] | None = None
@@ -52,7 +63,9 @@ class Strategy(BaseModel):
 
     name: ClassVar[str]
     sizes_itself: ClassVar[bool] = False
-    """Whether it takes no count, and returns as many primaries as it likes."""
+    """Whether it takes no count, and returns as many primaries as it likes, which must meet any quotas."""
+    evaluates: ClassVar[bool] = False
+    """Whether its rounds test a model. They need a job of their own, and teach other jobs nothing."""
     takes_sample: ClassVar[bool] = False
     """Whether a sample of a large checked-in fleet will do, weighted by `Pool.stands_for`."""
     sample_has_used: ClassVar[UsedInSample] = "some"
@@ -75,6 +88,19 @@ class Strategy(BaseModel):
     def rules(self) -> list[Rule]:
         """Further rules of eligibility."""
         return []
+
+    def sizes(self, pool: Pool) -> Array | None:
+        """How much each client counts in the mean that the cohort's weights estimate. None if all alike."""
+        sizes = pool.reported("num_samples")
+        return None if sizes is None else fill_with_median(sizes)
+
+    def shares(self, pool: Pool, among: Array) -> Array:
+        """These clients' shares of that mean."""
+        sizes = self.sizes(pool)
+        if sizes is None or not (total := sizes.sum(dtype=np.float64)):
+            return np.full(len(among), 1 / max(len(pool), 1))
+        shares: Array = sizes[among].astype(np.float64) / total
+        return shares
 
     def default_backups(self, count: int) -> int:
         return 0

@@ -10,12 +10,17 @@ def capped_probabilities(weights: Array, count: int) -> Array:
     weights = weights.astype(np.float64)
     split = len(weights) - count
     parted = np.partition(weights, split)
-    heaviest = np.sort(parted[split:])
-    # Making the i heaviest certain leaves count - i places for the rest. Take the least i that then fits.
-    scales = np.arange(1, count + 1) / (parted[:split].sum() + np.cumsum(heaviest))
-    fits = np.flatnonzero(scales * heaviest <= 1)
-    probabilities: Array = np.minimum(weights * scales[fits[-1] if len(fits) else 0], 1)
+    scale = capped_scale(np.sort(parted[split:]), parted[:split].sum())
+    probabilities: Array = np.minimum(weights * scale, 1)
     return probabilities
+
+
+def capped_scale(heaviest: Array, rest: float) -> float:
+    """Probability over weight, from the heaviest weights, one a place and rising, and the sum of the rest."""
+    # Making the i heaviest certain leaves count - i places for the rest. Take the least i that then fits.
+    scales = np.arange(1, len(heaviest) + 1) / (rest + np.cumsum(heaviest))
+    fits = np.flatnonzero(scales * heaviest <= 1)
+    return float(scales[fits[-1] if len(fits) else 0])
 
 
 def draw(probabilities: Array, count: int, rng: np.random.Generator) -> Array:
