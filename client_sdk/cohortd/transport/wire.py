@@ -1,13 +1,15 @@
-"""Columns in protobuf's encoding, without a Python object for each value.
+"""Columns to and from protobuf's encoding, without a Python object for each value.
 
 A packed field of floats, fixed-width integers or small enums is its array's bytes behind a header. So the
-large parts of a message are written here, while protobuf itself handles all the rest.
+large parts of a message are written here, and read as views, while protobuf itself handles all the rest.
 """
 
+import math
 from collections.abc import Iterator, Mapping
 from functools import cache
 from typing import Any
 
+from google.protobuf.message import DecodeError
 from google.protobuf.message_factory import GetMessageClass
 
 from cohortd.columns import Array, Names
@@ -16,7 +18,7 @@ from cohortd.v1 import clients_pb2, selection_pb2
 Parts = list[bytes | memoryview]
 """An encoded message, in parts that are joined only as it is sent."""
 
-VARINT, FIXED64, DELIMITED, FIXED32 = 0, 1, 2, 5
+_VARINT, _FIXED64, _DELIMITED, _FIXED32 = 0, 1, 2, 5
 
 MAX_MESSAGE_BYTES = 512 << 20
 
@@ -45,7 +47,7 @@ def pieces(parts: Parts, size: int) -> Iterator[bytes]:
 def delimited(number: int, parts: Parts) -> Parts:
     """`parts` as the field with this number."""
     header = bytearray()
-    for value in (number << 3 | DELIMITED, sum(map(len, parts))):
+    for value in (number << 3 | _DELIMITED, sum(map(len, parts))):
         while value > 127:
             header.append(value & 127 | 128)
             value >>= 7
@@ -84,3 +86,35 @@ def encode_columns(message: Any, columns: Mapping[str, Names]) -> Parts:
             body = _raw(values)
         parts += delimited(number, body)
     return parts
+
+
+def scan(data: memoryview, most: float = math.inf) -> list[tuple[int, memoryview, memoryview | None]]:
+    """For the first fields: the number, the whole encoding, and the body if it is length-delimited."""
+    fields: list[tuple[int, memoryview, memoryview | None]] = []
+    at, end = 0, len(data)
+    while at < end and len(fields) < most:
+        start, body = at, None
+        tag, at = (data[at], at + 1) if data[at] < 128 else _read_varint(data, at)
+        if (kind := tag & 7) in (_DELIMITED, _VARINT):
+            value, at = (data[at], at + 1) if at < end and data[at] < 128 else _read_varint(data, at)
+            if kind == _DELIMITED:
+                body, at = data[at : at + value], at + value
+        elif kind in (_FIXED64, _FIXED32):
+            at += 8 if kind == _FIXED64 else 4
+        else:
+            raise DecodeError(f"wire type {kind} is not in proto3")
+        if at > end:
+            raise DecodeError("a field runs past the end of its message")
+        fields.append((tag >> 3, data[start:at], body))
+    return fields
+
+
+def _read_varint(data: memoryview, at: int) -> tuple[int, int]:
+    """The value, and where it ends."""
+    value = shift = 0
+    for byte in data[at : at + 10]:
+        value |= (byte & 127) << shift
+        shift += 7
+        if byte < 128:
+            return value, at + shift // 7
+    raise DecodeError("a varint does not end")

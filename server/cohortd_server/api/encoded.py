@@ -7,9 +7,8 @@ from functools import cache
 from typing import Any
 
 import msgspec
-from google.protobuf.message import DecodeError
 
-from cohortd.transport.wire import DELIMITED, FIXED32, FIXED64, VARINT
+from cohortd.transport import wire
 from cohortd.v1.clients_pb2 import Ids
 
 MOST_FIELDS = 128
@@ -41,7 +40,12 @@ class Encoded:
     def fields(self) -> list[WireField]:
         """The first of its fields. They are found when first asked for."""
         if self._fields is None:
-            self._fields = _split(self.data, _known_fields(self.descriptor), self._most_fields)
+            fields, known = [], _known_fields(self.descriptor)
+            for number, whole, body in wire.scan(self.data, self._most_fields):
+                name, descriptor, inner = known.get(number, _UNKNOWN)
+                message = None if inner is None or body is None else Encoded(inner, body)
+                fields.append(WireField(name, descriptor, whole, body, message))
+            self._fields = fields
         return self._fields
 
     @property
@@ -61,36 +65,3 @@ class Encoded:
 def _known_fields(descriptor: Any) -> dict[int, tuple[str, Any, Any]]:
     """By number: the name, the descriptor and the message type, which protobuf is slow to give."""
     return {field.number: (field.name, field, field.message_type) for field in descriptor.fields}
-
-
-def _split(data: memoryview, known: dict[int, tuple[str, Any, Any]], most: int) -> list[WireField]:
-    fields: list[WireField] = []
-    at, end = 0, len(data)
-    while at < end and len(fields) < most:
-        start, body = at, None
-        tag, at = (data[at], at + 1) if data[at] < 128 else _varint(data, at)
-        if (kind := tag & 7) in (DELIMITED, VARINT):
-            value, at = (data[at], at + 1) if at < end and data[at] < 128 else _varint(data, at)
-            if kind == DELIMITED:
-                body, at = data[at : at + value], at + value
-        elif kind in (FIXED64, FIXED32):
-            at += 8 if kind == FIXED64 else 4
-        else:
-            raise DecodeError(f"wire type {kind} is not in proto3")
-        if at > end:
-            raise DecodeError("a field runs past the end of its message")
-        name, descriptor, inner = known.get(tag >> 3, _UNKNOWN)
-        message = None if inner is None or body is None else Encoded(inner, body)
-        fields.append(WireField(name, descriptor, data[start:at], body, message))
-    return fields
-
-
-def _varint(data: memoryview, at: int) -> tuple[int, int]:
-    """The value, and where it ends."""
-    value = shift = 0
-    for byte in data[at : at + 10]:
-        value |= (byte & 127) << shift
-        shift += 7
-        if byte < 128:
-            return value, at + shift // 7
-    raise DecodeError("a varint does not end")
