@@ -5,6 +5,7 @@ Each fleet has metrics that are hard to estimate on it. Coverage is that of the 
 
 import math
 import time
+from collections import Counter
 from collections.abc import Callable
 from typing import Any
 
@@ -120,6 +121,21 @@ def _quotas(seed: int) -> None:
     print_table("Clients that meet a quota", header, rows)
 
 
+def _small_quotas(seed: int, cases: int = 200) -> None:
+    """Against an integer program."""
+    rng, over = np.random.default_rng(seed), Counter[int]()
+    for _ in range(cases):
+        counts = label_counts(rng, size := rng.choice([15, 30, 60]), rng.choice([2, 5, 10]))
+        need = np.ceil(counts.sum(axis=0) * rng.uniform(0.05, 0.8))
+        job = SimulatedClient().job("test", strategy="class_quota", params={"samples": need})
+        taken = len(job.select(Candidates(np.arange(size), label_counts=counts), seed=seed).primary)
+        best = linprog(np.ones(size), -counts.T, -need, bounds=(0, 1), integrality=1)
+        over[taken - round(best.fun)] += 1
+    print_table(
+        "Quotas on 15 to 60 clients", ["Clients over the fewest", "Cases"], [*map(list, over.items())]
+    )
+
+
 def _times(seed: int) -> None:
     rng = np.random.default_rng(seed)
     asks: dict[str, tuple[int | None, Columns]] = {
@@ -143,6 +159,7 @@ def _times(seed: int) -> None:
 def main(draws: int = 4_000, seed: int = 1) -> None:
     _times(seed)
     _quotas(seed)
+    _small_quotas(seed)
     _coverage(draws, seed)
 
 

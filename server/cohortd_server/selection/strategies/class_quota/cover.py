@@ -29,7 +29,6 @@ def smallest_cover(pool: Pool, counts: Array, need: Array) -> Array:
     start, least = shortlist.relax()
     held = shortlist.held()
     taken = _without_surplus(held, need, _completed(held, need, start))
-    limits.check("clients needed", len(taken), limits.COHORT, "ask for fewer samples")
     cover: Array = shortlist.indexes[_improved(held, need, taken, least)]
     return cover
 
@@ -91,17 +90,23 @@ class _Shortlist:
 
 def _completed(held: Array, need: Array, taken: Array) -> Array:
     """Adds those that fill most of what is missing, scarce classes counting more. Many at once at first."""
-    scarcity = 1 / held.sum(axis=0)
-    while len(short := np.flatnonzero((missing := need - held[taken].sum(axis=0)) > 0)):
-        prices = scarcity[short] * missing[short] / need[short]
-        gains = np.minimum(held[:, short], missing[short]) @ prices
+    scarcity, missing = 1 / held.sum(axis=0), need - held[taken].sum(axis=0)
+    useful, most = held.T.copy(), held.max(axis=0)
+    while (missing > 0).any():
+        missing = missing.clip(0)
+        for class_ in np.flatnonzero(missing < most).tolist():
+            most[class_] = missing[class_]
+            np.minimum(useful[class_], most[class_], out=useful[class_])
+        prices = scarcity * missing / need
+        gains = prices @ useful
         gains[taken] = 0
         if not gains.any():  # only fractions that were lost to rounding are missing
             break
-        count = max(1, int(missing[short] @ prices / gains.max() / _GREEDY_PARTS))
-        taken = np.concatenate(
-            (taken, np.argsort(-gains, kind="stable")[: min(count, np.count_nonzero(gains))])
-        )
+        count = min(max(1, int(missing @ prices / gains.max() / _GREEDY_PARTS)), np.count_nonzero(gains))
+        new = np.flatnonzero(gains >= np.partition(gains, -count)[-count])
+        new = new[np.argsort(-gains[new], kind="stable")[:count]]
+        taken, missing = np.concatenate((taken, new)), missing - held[new].sum(axis=0)
+        limits.check("clients needed", len(taken), limits.COHORT, "ask for fewer samples")
     return taken
 
 
