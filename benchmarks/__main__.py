@@ -6,13 +6,13 @@ from typing import Annotated
 
 import typer
 
-from benchmarks import calls, load, rounds
+from benchmarks import calls, frames, load, rounds
 from benchmarks.bench import running
 
 _SECTIONS = {
     section.__name__: section
     for section in (
-        *(rounds.headline, rounds.strategies, rounds.inputs, rounds.constraints),
+        *(rounds.headline, rounds.strategies, rounds.inputs, frames.frames, rounds.constraints),
         *(calls.calls, calls.interfaces, calls.startup),
         *(load.contention, load.neighbours, load.cold),
     )

@@ -19,13 +19,22 @@ def _forms(fleet: Fleet, texts: bool) -> dict[str, object]:
     if texts:
         columns["network"] = np.where(columns["network"] == 1, "wifi", "cellular").tolist()
         columns["region"] = [f"region-{number}" for number in fleet.column("region")[: fleet.size]]
-        columns["battery_level"] = np.where(fleet.rng.random(fleet.size) < 0.1, np.nan, columns["battery_level"])
+        columns["battery_level"] = np.where(
+            fleet.rng.random(fleet.size) < 0.1, np.nan, columns["battery_level"]
+        )
     table = pa.table({name: pa.array(it, from_pandas=True) for name, it in {"id": ids, **columns}.items()})
-    return {"arrays": (ids, columns), "pandas": table.to_pandas(), "polars": pl.from_arrow(table), "Arrow": table}
+    return {
+        "arrays": (ids, columns),
+        "pandas": table.to_pandas(),
+        "polars": pl.from_arrow(table),
+        "Arrow": table,
+    }
 
 
 def _packing(form) -> Trial:
-    return plain(lambda: Candidates(form[0], **form[1]) if type(form) is tuple else Candidates.from_frame(form))
+    return plain(
+        lambda: Candidates(form[0], **form[1]) if type(form) is tuple else Candidates.from_frame(form)
+    )
 
 
 def _round(fleet: Fleet, form) -> Trial:

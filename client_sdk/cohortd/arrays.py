@@ -22,6 +22,9 @@ BLANK = float(_BLANK_BITS.view(np.float32))
 _FLOATS = (float, np.floating)
 _MISSING_TYPES = {"NoneType", "NAType", "NaTType", "MaskedConstant"}
 _SECOND = np.timedelta64(1, "s")
+PLAIN_TYPES = frozenset({list, tuple, np.ndarray, float, int, bool, str, type(None)})
+"""The usual types of a column, which need no look at what library they come from."""
+
 _SERIES = {
     "pandas": {"Series", "Index", "ExtensionArray"},
     "polars": {"Series"},
@@ -89,7 +92,8 @@ def _library(kind: type) -> str | None:
 
 
 def is_frame(value: object) -> bool:
-    return hasattr(type(value), "columns") or hasattr(type(value), "read_next_batch")
+    kind = type(value)
+    return kind not in PLAIN_TYPES and (hasattr(kind, "columns") or hasattr(kind, "read_next_batch"))
 
 
 def is_missing(value: Any) -> bool:
@@ -128,25 +132,24 @@ def to_floats(values: Sequence[Any] | Array, *, seconds: bool = False, blanks: b
 
     With `blanks`, None is sure to become `BLANK`, and not just some NaN.
     """
-    with np.errstate(over="ignore", invalid="ignore"):  # becomes infinite, which the service reports
-        if isinstance(values, np.ndarray):
-            if type(values) is not np.ndarray:
-                masked = values.dtype.kind in "biuf" and hasattr(values, "mask")
-                values = np.ma.filled(values.astype("<f4"), BLANK) if masked else to_numpy(values)
-            if values.dtype.kind == "m" and seconds:
-                values = _in_seconds(values)
-            elif values.dtype.kind in "mMc":
-                raise TypeError(_mismatch(values.dtype, seconds))
-            if values.dtype != object or values.ndim != 1:
-                return np.ascontiguousarray(values, dtype="<f4")
-            if not (seconds or blanks):
-                with suppress(TypeError, ValueError, RuntimeError):
-                    return values.astype("<f4")
-            values = values.tolist()
-        floats = np.empty(len(values), "<f4")
-        for start in range(0, len(values), BATCH):
-            floats[start : start + BATCH] = _batch(values[start : start + BATCH], seconds, blanks)
-        return floats
+    if isinstance(values, np.ndarray):
+        if type(values) is not np.ndarray:
+            masked = values.dtype.kind in "biuf" and hasattr(values, "mask")
+            values = np.ma.filled(values.astype("<f4"), BLANK) if masked else to_numpy(values)
+        if values.dtype.kind == "m" and seconds:
+            values = _in_seconds(values)
+        elif values.dtype.kind in "mMc":
+            raise TypeError(_mismatch(values.dtype, seconds))
+        if values.dtype != object or values.ndim != 1:
+            return np.ascontiguousarray(values, dtype="<f4")
+        if not (seconds or blanks):
+            with suppress(TypeError, ValueError, RuntimeError):
+                return values.astype("<f4")
+        values = values.tolist()
+    floats = np.empty(len(values), "<f4")
+    for start in range(0, len(values), BATCH):
+        floats[start : start + BATCH] = _batch(values[start : start + BATCH], seconds, blanks)
+    return floats
 
 
 def _batch(values: Sequence[Any], seconds: bool, blanks: bool) -> Array | list[float]:

@@ -200,7 +200,7 @@ def _id_text(field: str, at: int, value: object) -> str:
 
 
 def as_sequence(field: str, values: Any) -> Sequence[Any] | Array:
-    if isinstance(values, list | tuple):
+    if isinstance(values, list | tuple) or (type(values) is np.ndarray and values.ndim):
         return values
     if series_library(values):
         values = _read(values, names=False)
@@ -223,21 +223,25 @@ def _read(series: Any, *, names: bool) -> Values:
 def pack_columns(given: Mapping[str, Any], known: Mapping[str, Column], size: int) -> dict[str, Names]:
     """Convert each column that is not None. A single value stands for every client."""
     packed = {}
-    for name, values in given.items():
-        if name not in known:
-            raise unknown_name("column", name, known)
-        if values is None:
-            continue
-        try:
-            if not (type(values) is np.ndarray and values.ndim):
-                values = _listed(name, known[name], values, size)
-            check_length(name, len(values), size)
-            packed[name] = _pack(name, known[name], values)
-        except InvalidRequest:
-            raise
-        except (TypeError, ValueError, OverflowError) as error:
-            raise InvalidRequest(f"{name} must hold one {known[name].kind} a client: {error}") from None
+    with np.errstate(over="ignore", invalid="ignore"):  # becomes infinite, which the service reports
+        for name, values in given.items():
+            if name not in known:
+                raise unknown_name("column", name, known)
+            if values is not None:
+                packed[name] = _pack_column(name, known[name], values, size)
     return packed
+
+
+def _pack_column(name: str, column: Column, values: Any, size: int) -> Names:
+    try:
+        if not (type(values) is np.ndarray and values.ndim):
+            values = _listed(name, column, values, size)
+        check_length(name, len(values), size)
+        return _pack(name, column, values)
+    except InvalidRequest:
+        raise
+    except (TypeError, ValueError, OverflowError) as error:
+        raise InvalidRequest(f"{name} must hold one {column.kind} a client: {error}") from None
 
 
 def _listed(name: str, column: Column, values: Any, size: int) -> Values:
@@ -294,8 +298,7 @@ def _stacked(rows: Sequence[Any] | Array) -> Array:
     blank = [None] * next((len(row) for row in rows if not is_missing(row)), 1)
     rows = [blank if is_missing(row) else row for row in rows]
     try:
-        with np.errstate(over="ignore"):
-            return np.array(rows or np.empty((0, 1)), "<f4")
+        return np.array(rows or np.empty((0, 1)), "<f4")
     except (TypeError, RuntimeError):  # a tensor or an NA
         return np.array([to_floats(as_sequence("a row of counts", row)) for row in rows])
 

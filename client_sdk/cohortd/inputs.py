@@ -6,7 +6,7 @@ from typing import Any, ClassVar, Protocol, Self, TypeVar, cast
 
 import numpy as np
 
-from cohortd.arrays import Joined, is_frame, series_library
+from cohortd.arrays import PLAIN_TYPES, Joined, is_frame, series_library
 from cohortd.columns import (
     ATTRIBUTE,
     CANDIDATE_COLUMNS,
@@ -39,14 +39,7 @@ class _Columns:
     """Of the columns of a data frame that were left out. The call's answer repeats them."""
 
     def __init__(self, ids: Iterable[ClientId], **columns: Any) -> None:
-        if is_frame(ids):
-            raise InvalidRequest(f"ids is a data frame: use {type(self).__name__}.from_frame, or its ids")
-        if series_library(ids):
-            from cohortd.tables.series import read_ids
-
-            listed = read_ids(ids)
-        else:
-            listed = as_sequence("ids", ids)
+        listed = as_sequence("ids", ids) if type(ids) in PLAIN_TYPES else self._read_ids(ids)
         if isinstance(listed, Joined):
             self.all_texts, self._size, self.packed_ids = True, len(listed), listed.data
         else:
@@ -54,12 +47,22 @@ class _Columns:
         self.columns = self._packed(ids, columns, self._known)
         self.attributes: dict[str, Names] = {}
 
+    def _read_ids(self, ids: Any) -> Sequence[Any] | Array | Joined:
+        if is_frame(ids):
+            raise InvalidRequest(f"ids is a data frame: use {type(self).__name__}.from_frame, or its ids")
+        if not series_library(ids):
+            return as_sequence("ids", ids)
+        from cohortd.tables.series import read_ids
+
+        return read_ids(ids)
+
     def _packed(self, ids: Any, columns: Mapping[str, Any], known: Mapping[str, Column]) -> dict[str, Names]:
-        if "pandas" in map(series_library, (ids, *columns.values())):
+        given = ids, *columns.values()
+        if not PLAIN_TYPES.issuperset(map(type, given)) and "pandas" in map(series_library, given):
             from cohortd.tables import alignment
 
             alignment.check(ids if series_library(ids) else self.ids, columns)
-        return pack_columns(columns, known, len(self))
+        return pack_columns(columns, known, self._size) if columns else {}
 
     def _keep_ids(self, listed: Sequence[Any] | Array) -> None:
         texts = pack_texts("ids", listed)

@@ -9,14 +9,17 @@ Command = Callable[..., None]
 
 
 def first_from(make: Callable[..., object]) -> Callable[[Command], Command]:
-    """A decorator. It replaces a command's first parameter with those of `make`, whose result it passes."""
+    """A decorator. It replaces a command's first parameter with those of `make`, whose result it passes.
+
+    Where several are stacked, the lowest makes the first parameter.
+    """
     shared = inspect.signature(make).parameters
 
     def decorate(command: Command) -> Command:
         @functools.wraps(command)
-        def run(**options: Any) -> None:
+        def run(*made: Any, **options: Any) -> None:
             first = make(**{name: options.pop(name) for name in shared})
-            command(first, **options)
+            command(first, *made, **options)
 
         _, *own = inspect.signature(command).parameters.values()
         parameters = [each.replace(kind=each.KEYWORD_ONLY) for each in (*own, *shared.values())]

@@ -9,7 +9,7 @@ import typer
 from cohortd import InvalidRequest
 from cohortd_server.cli.remote import arguments, output
 from cohortd_server.cli.remote.connect import Json
-from cohortd_server.cli.remote.rounds import Decimal, Encoding, IdColumn
+from cohortd_server.cli.remote.file_options import FileReader, reads_files
 
 if TYPE_CHECKING:
     from cohortd_server.simulation.replay.compare import Estimate, Replay
@@ -23,7 +23,9 @@ def _assuming(help: str, **limits: Any) -> Any:
     return typer.Option(help=help, rich_help_panel="What the log may not show", **limits)
 
 
+@reads_files
 def replay(
+    reader: FileReader,
     log: Annotated[
         typer.FileBinaryRead,
         typer.Argument(
@@ -38,11 +40,8 @@ def replay(
     clients: Annotated[int | None, _assuming("The size of the whole fleet.", min=1, max=10**9)] = None,
     available: Annotated[float, _assuming("The share of the fleet that a round can use.")] = 1.0,
     round_column: Heading = "",
-    id_column: IdColumn = "",
     duration_column: Heading = "",
     outcome_column: Heading = "",
-    encoding: Encoding = "",
-    decimal: Decimal = None,
     as_json: Json = False,
 ) -> None:
     """Estimate each strategy's round time, failures and who it leaves out, from a log. Needs no service."""
@@ -66,9 +65,7 @@ def replay(
     read = read_log(
         log.read(),
         arguments.split(by or ()),
-        id_column=id_column,
-        encoding=encoding,
-        decimal=decimal,
+        **vars(reader),
         **columns,
     )
     names = names or [name for name, kind in registry.strategy_classes().items() if not kind.evaluates]

@@ -7,7 +7,7 @@ import typer
 from cohortd import Candidates, Client
 from cohortd_server.cli.remote import arguments, output
 from cohortd_server.cli.remote.connect import Json, Population, connected
-from cohortd_server.cli.remote.rounds import Decimal, Encoding, IdColumn
+from cohortd_server.cli.remote.file_options import FileReader, reads_files
 
 app = typer.Typer()
 
@@ -19,23 +19,18 @@ Devices = Annotated[
 
 @app.command()
 @connected
+@reads_files
 def check_in(
+    reader: FileReader,
     client: Client,
     file: Devices = None,
     population: Population = "default",
     gateway: Annotated[str, typer.Option(help="Where these devices can be reached.")] = "default",
     ttl_seconds: Annotated[float, typer.Option(help="How long they count as present.")] = 120,
-    id_column: IdColumn = "",
-    encoding: Encoding = "",
-    decimal: Decimal = None,
     as_json: Json = False,
 ) -> None:
     """Say that a file's devices are present, and list the gateway's assignments."""
-    from cohortd_server.cli.remote.files import read_candidates
-
-    devices = Candidates([])
-    if file:
-        devices = read_candidates(file.read(), id_column=id_column, encoding=encoding, decimal=decimal)
+    devices = reader.candidates(file) if file else Candidates([])
     reply = client.population(population).check_in(devices, gateway=gateway, ttl_seconds=ttl_seconds)
     if as_json:
         output.print_json(reply)

@@ -39,7 +39,7 @@ def forget(
 @connected
 def delete_job(
     client: Client,
-    job: str,
+    job: Annotated[str, typer.Argument(help="The job to erase.")],
     population: Population = "default",
     yes: Yes = False,
 ) -> None:
@@ -70,7 +70,11 @@ def prune(
 
 @app.command()
 @connected
-def delete_population(client: Client, population: str, yes: Yes = False) -> None:
+def delete_population(
+    client: Client,
+    population: Annotated[str, typer.Argument(help="The population to erase.")],
+    yes: Yes = False,
+) -> None:
     """Erase a population with all its clients, jobs and rounds."""
     if not yes:
         typer.confirm(f"Erase population {population!r} and all its jobs for good?", abort=True)

@@ -1,6 +1,5 @@
 """Commands that run a round."""
 
-import enum
 from contextlib import suppress
 from typing import Annotated, Any
 
@@ -22,25 +21,13 @@ from cohortd.tables import display, layouts
 from cohortd.tables.headings import heading
 from cohortd_server.cli.remote import arguments, output
 from cohortd_server.cli.remote.connect import JobName, Json, Population, Server, connected
+from cohortd_server.cli.remote.file_options import FileReader, reads_files
 
 app = typer.Typer()
-
-
-class _Mark(enum.StrEnum):
-    POINT = "."
-    COMMA = ","
-
 
 File = Annotated[
     typer.FileBinaryRead,
     typer.Argument(help="CSV or JSON with a column of ids, or - for standard input."),
-]
-Encoding = Annotated[str, typer.Option(help="The file's encoding, if it is not Unicode.")]
-IdColumn = Annotated[
-    str, typer.Option(metavar="HEADING", help="The file's ids, if the heading does not say.")
-]
-Decimal = Annotated[
-    _Mark | None, typer.Option(help="The file's decimal mark, if its numbers do not show it.")
 ]
 RoundId = Annotated[str, typer.Argument(help="As `select` printed it.")]
 Owner = Annotated[str, typer.Option("--job", help="Refuse if the round is another job's.")]
@@ -61,7 +48,9 @@ def _params(pairs: list[str]) -> dict[str, str]:
 
 @app.command()
 @connected
+@reads_files
 def select(
+    reader: FileReader,
     client: Client,
     file: Annotated[
         typer.FileBinaryRead | None,
@@ -86,7 +75,9 @@ def select(
     param: Annotated[list[str] | None, typer.Option(metavar="NAME=VALUE", help="Of the strategy.")] = None,
     min_count: Annotated[int, typer.Option(help="Refuse if fewer are eligible.")] = 1,
     quorum: Annotated[int | None, typer.Option(help="How many successes the round needs.")] = None,
-    backups: Annotated[str | None, typer.Option(metavar="N|auto")] = None,
+    backups: Annotated[
+        str | None, typer.Option(metavar="N|auto", help="How many, or enough to reach the quorum.")
+    ] = None,
     work: Annotated[
         tuple[float, float] | None,
         typer.Option(metavar="LEAST MOST", help="Multiples of the usual training."),
@@ -96,7 +87,7 @@ def select(
     weight: Annotated[float, typer.Option(help="The job's share of device time, within its priority.")] = 1,
     lease_seconds: Annotated[float, typer.Option(help="Cover the whole round, or use `renew`.")] = 300,
     exclusive: Annotated[bool, typer.Option(help="Take and respect leases.")] = True,
-    seed: int | None = None,
+    seed: Annotated[int | None, typer.Option(help="The same seed and history give the same cohort.")] = None,
     model_version: ModelVersion = None,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Lease and count nobody.")] = False,
     explain: Annotated[list[str] | None, typer.Option(metavar="IDS", help="Say why, for these.")] = None,
@@ -117,14 +108,9 @@ def select(
     min_gap_rounds: Annotated[int | None, _narrowing("Rounds to sit out after a selection.")] = None,
     max_selections: Annotated[int | None, _narrowing("The most selections of one client.")] = None,
     request_id: RequestId = None,
-    id_column: IdColumn = "",
-    encoding: Encoding = "",
-    decimal: Decimal = None,
     as_json: Json = False,
 ) -> None:
     """Choose and lease a cohort from a file of candidates, or from the devices that are checked in."""
-    from cohortd_server.cli.remote.files import read_candidates, read_results
-
     if not group_by and (group_min or group_max is not None):
         raise InvalidRequest("--group-min and --group-max need --group-by")
     if backups not in (None, "auto") and not str(backups).isdecimal():
@@ -134,11 +120,7 @@ def select(
     if strata := list(map(heading, strata_names(params.get("strata", "")))):
         params["strata"] = ",".join(strata)
     used = {*map(arguments.attribute, where or ()), *strata, *([groups.by] if groups else [])}
-    candidates = None
-    if file:
-        candidates = read_candidates(
-            file.read(), used, id_column=id_column, encoding=encoding, decimal=decimal
-        )
+    candidates = reader.candidates(file, used) if file else None
     explained = arguments.client_ids("--explain", explain, candidates)
     handle = client.job(
         job,
@@ -155,9 +137,7 @@ def select(
         fraction=fraction,
         concurrency=concurrency,
         across_servers=across_servers,
-        results=read_results(results.read(), id_column=id_column, encoding=encoding, decimal=decimal)
-        if results
-        else None,
+        results=reader.results(results) if results else None,
         min_count=min_count,
         wait_seconds=wait_seconds,
         quorum=quorum,
@@ -215,7 +195,9 @@ def _print_cohort(cohort: Cohort, lease_seconds: float | None, explained: list[s
 
 @app.command()
 @connected
+@reads_files
 def report(
+    reader: FileReader,
     client: Client,
     round_id: RoundId,
     file: File,
@@ -226,15 +208,10 @@ def report(
     ] = True,
     model_version: ModelVersion = None,
     request_id: RequestId = None,
-    id_column: IdColumn = "",
-    encoding: Encoding = "",
-    decimal: Decimal = None,
     as_json: Json = False,
 ) -> None:
     """Hand in a round's results from a file."""
-    from cohortd_server.cli.remote.files import read_results
-
-    results = read_results(file.read(), id_column=id_column, encoding=encoding, decimal=decimal)
+    results = reader.results(file)
     handle = client.job(job, population=population)
     with suppress(NotFound):  # `report` says why, or answers a repeat
         arguments.check_spelling(results.ids, (member.id for member in handle.round(round_id).members))
@@ -255,22 +232,19 @@ def report(
 
 @app.command()
 @connected
+@reads_files
 def report_arrivals(
+    reader: FileReader,
     client: Client,
     file: File,
     population: Population = "default",
     job: JobName = "default",
     model_version: ModelVersion = None,
     request_id: RequestId = None,
-    id_column: IdColumn = "",
-    encoding: Encoding = "",
-    decimal: Decimal = None,
     as_json: Json = False,
 ) -> None:
     """Hand in results from any of a job's open rounds."""
-    from cohortd_server.cli.remote.files import read_results
-
-    results = read_results(file.read(), id_column=id_column, encoding=encoding, decimal=decimal)
+    results = reader.results(file)
     handle = client.job(job, population=population)
     receipt = handle.report_arrivals(results, model_version=model_version, request_id=request_id)
     (output.print_json if as_json else _print_receipt)(receipt)
@@ -312,17 +286,14 @@ def cancel(
 
 @app.command()
 @connected
+@reads_files
 def register(
+    reader: FileReader,
     client: Client,
     file: File,
     population: Population = "default",
-    id_column: IdColumn = "",
-    encoding: Encoding = "",
-    decimal: Decimal = None,
 ) -> None:
     """Store slow-changing columns, so that rounds need not send them."""
-    from cohortd_server.cli.remote.files import read_candidates
-
-    clients = read_candidates(file.read(), id_column=id_column, encoding=encoding, decimal=decimal)
+    clients = reader.candidates(file)
     output.warn(client.job("", population=population).register(clients))
     output.print_fields({"clients": len(clients), "columns": sorted([*clients.columns, *clients.attributes])})
