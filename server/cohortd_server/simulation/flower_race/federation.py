@@ -28,7 +28,13 @@ from flwr.supercore.superexec.executor import subprocess_executor
 
 _APP = Path(__file__).with_name("app")
 _HOST = "127.0.0.1"
-_SHARED_MODULES = "flwr.supernode.cli", "flwr.supernode.main", "flwr.supercore.cli", "sklearn.neural_network"
+_SHARED_MODULES = (
+    "flwr.supernode.cli",
+    "flwr.supernode.main",
+    "flwr.supercore.cli",
+    "httpcore",
+    "sklearn.neural_network",
+)
 _PROGRAMS = {it.name: it for it in distribution("flwr").entry_points}
 
 
