@@ -186,7 +186,10 @@ class CohortdStrategy(StrategyWrapper, Strategy):
 
 
 def _read(content: RecordDict) -> Reply:
-    metrics = {name: value for record in content.metric_records.values() for name, value in record.items()}
+    metrics: dict[str, Any] = {}
+    for record in content.values():  # `metric_records` would copy and check them all
+        if isinstance(record, MetricRecord):
+            metrics.update(record.items())
     return Reply(Outcome.COMPLETED, metrics=metrics)
 
 

@@ -8,7 +8,6 @@ import math
 import threading
 import time
 from collections.abc import Callable, Collection, Iterable
-from dataclasses import replace
 from typing import Any
 from weakref import WeakValueDictionary
 
@@ -88,7 +87,7 @@ class Exchange:
             reply = self._read(message.content)
         else:
             reply = Reply(Outcome.TIMED_OUT if message.error.code in _EXPIRED else Outcome.FAILED)
-        self.round.answered(node, reply and replace(reply, seconds=seconds))
+        self.round.answered(node, reply and reply.timed(seconds))
 
     def _poll(self) -> None:
         if self._due:

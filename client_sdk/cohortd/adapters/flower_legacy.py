@@ -8,7 +8,7 @@ import inspect
 import time
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 from flwr.common import Code, EvaluateIns, FitIns, FitRes, GetPropertiesIns, Parameters, Scalar
@@ -27,6 +27,7 @@ from cohortd.adapters.wrapper import StrategyWrapper, overridden
 __all__ = ["AskNodes", "CohortdStrategy"]
 
 _MOST_QUESTIONS_AT_ONCE = 256
+_signature = cache(inspect.signature)
 
 
 class CohortdStrategy(StrategyWrapper, Strategy):
@@ -50,8 +51,9 @@ class CohortdStrategy(StrategyWrapper, Strategy):
         configure = partial(self.strategy.configure_fit, server_round, parameters, client_manager)
 
         def sample(*args: Any, **kwargs: Any) -> list[ClientProxy]:
+            drawn = clients.own_draw(args, kwargs)  # first, so that the next listing finds a warm cache
             cohort = self._sample("fit", rounds, clients, args, kwargs)
-            displaced.update(client.cid for client in clients.own_draw(args, kwargs))
+            displaced.update(client.cid for client in drawn or clients.own_draw(args, kwargs))
             return cohort
 
         with self._new_round(training=True):
@@ -64,7 +66,7 @@ class CohortdStrategy(StrategyWrapper, Strategy):
                 with overridden(client_manager, {"sample": sample}):
                     instructions = list(configure())
             self._trained = tuple(client for client, _ in instructions)
-            self._displaced = frozenset(displaced if len(displaced) < len(clients.listed) else ())
+            self._displaced = frozenset(displaced if len(displaced) < client_manager.num_available() else ())
             if work := rounds.current.work():
                 instructions = [
                     (client, replace(ins, config={**ins.config, WORK_KEY: work.get(client.cid, 1.0)}))
@@ -155,7 +157,7 @@ class CohortdStrategy(StrategyWrapper, Strategy):
                 return []  # Flower's own manager does not wait for a criterion either
             needed, link = minimum, replace(link, among=passed)
         wanted = WantedSize(count=count, minimum=minimum, connected=needed, partial=is_part)
-        return [clients.listed[cid] for cid in rounds.select(link, wanted)]
+        return clients.take(rounds.select(link, wanted))
 
     def _meant_trained(self, drawn: list[ClientProxy]) -> list[ClientProxy]:
         """The trained in place of `drawn`, if a manager's memory or a seed has repeated the training draw."""
@@ -178,9 +180,14 @@ class _Clients:
         self.listed = self.manager.all().copy()  # another thread registers and removes clients
         return list(self.listed)
 
+    def take(self, cids: list[str]) -> list[ClientProxy]:
+        """These of the listed. The listing is dropped, or the garbage collector would walk it all round."""
+        listed, self.listed = self.listed, {}
+        return [listed[cid] for cid in cids]
+
     def arguments(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[int, int | None, Any]:
         """How many a call of `sample` asks for, how many must be connected, and its criterion."""
-        call = inspect.signature(type(self.manager).sample).bind(self.manager, *args, **kwargs)
+        call = _signature(type(self.manager).sample).bind(self.manager, *args, **kwargs)
         call.apply_defaults()
         given = dict(zip(("num_clients", "min_num_clients", "criterion"), args, strict=False))
         if "num_clients" in call.arguments:  # a subclass may have put arguments of its own between them

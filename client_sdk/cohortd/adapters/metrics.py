@@ -2,10 +2,9 @@
 
 import re
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass, field
 from functools import lru_cache
 from statistics import fmean
-from typing import Any
+from typing import Any, NamedTuple
 
 from cohortd.adapters import log
 from cohortd.arrays import to_scalar
@@ -25,11 +24,13 @@ _TRAINING = {"train", "training", "fit"}
 _HELD_OUT = {"val", "valid", "validation", "eval", "evaluation", "test"}
 
 
-@dataclass(frozen=True)
-class Reply:
+class Reply(NamedTuple):
     outcome: Outcome
     seconds: float | None = None
-    metrics: Mapping[str, Any] = field(default_factory=dict)
+    metrics: Mapping[str, Any] = {}
+
+    def timed(self, seconds: float | None) -> "Reply":
+        return Reply(self.outcome, seconds, self.metrics)
 
 
 def check_keys(metric_keys: Mapping[str, str] | None) -> None:
@@ -56,12 +57,18 @@ class MetricReader:
 
     def results(self, replies: Mapping[ClientId, Reply], withhold: bool) -> Results:
         """With `withhold`, what tells of a client's data is left out, unless the user named its metric."""
+        reports = [reply.metrics for reply in replies.values()]
+        names = list(map(tuple, reports))
+        kinds = dict(zip(names, reports, strict=True))  # clients mostly name their metrics alike
         columns: dict[str, Any] = {}
         for column in _USUAL_NAMES:
             if withhold and column in _PRIVATE_COLUMNS and column not in self._chosen:
                 continue
-            values = [self._value(column, reply.metrics) for reply in replies.values()]
-            if (column == "loss" or column in self._chosen) and all(value is None for value in values):
+            keys = {kind: self.key(column, metrics) for kind, metrics in kinds.items()}
+            values: list[float | None] = [None] * len(reports)
+            if any(key is not None for key in keys.values()):
+                values = list(map(_value, reports, map(keys.get, names)))
+            if (column == "loss" or column in self._chosen) and values.count(None) == len(values):
                 self._tell_missing(column, replies.values())
             columns[column] = values
         training = columns.pop("train_seconds")
@@ -72,17 +79,8 @@ class MetricReader:
             if transfer is None and total is not None and (own := _seconds(training[at])) is not None:
                 transfer = _seconds(total - own)
             columns["transfer_seconds"][at] = transfer
-        known = {name: values for name, values in columns.items() if any(v is not None for v in values)}
+        known = {name: values for name, values in columns.items() if values.count(None) < len(values)}
         return Results(list(replies), outcome=[reply.outcome for reply in replies.values()], **known)
-
-    def _value(self, column: str, metrics: Mapping[str, Any]) -> float | None:
-        if (key := self.key(column, metrics)) is None:
-            return None
-        try:
-            value = metrics[key]
-            return fmean(value) if isinstance(value, list) else float(to_scalar(value))  # one for each epoch
-        except (KeyError, TypeError, ValueError, OverflowError):
-            return None
 
     def _tell_missing(self, column: str, replies: Collection[Reply]) -> None:
         completed = [reply for reply in replies if reply.outcome == Outcome.COMPLETED]
@@ -95,6 +93,15 @@ class MetricReader:
                 sorted({str(name) for reply in completed for name in reply.metrics}),
                 column,
             )
+
+
+def _value(metrics: Mapping[Any, Any], key: str | None) -> float | None:
+    try:
+        if isinstance(value := metrics[key], float | int):
+            return float(value)
+        return fmean(value) if isinstance(value, list) else float(to_scalar(value))  # one for each epoch
+    except (KeyError, TypeError, ValueError, OverflowError):
+        return None
 
 
 def _seconds(value: float | None) -> float | None:

@@ -9,7 +9,6 @@ from nvflare.apis import dxo
 from nvflare.apis.controller_spec import TaskCompletionStatus
 from nvflare.apis.fl_constant import FLMetaKey, ReturnCode
 from nvflare.app_common.app_constant import AppConstants
-from nvflare.app_common.utils.fl_model_utils import FLModelUtils
 
 from cohortd.adapters.metrics import Reply
 from cohortd.adapters.open_round import WORK_KEY, OpenRound
@@ -104,8 +103,10 @@ def _metrics(result: Any) -> dict[str, Any] | None:
     if result.get_return_code() not in (None, ReturnCode.OK):
         return None
     try:
-        model = FLModelUtils.from_shareable(result)
+        content = dxo.from_shareable(result)
     except (TypeError, ValueError):
         return None
-    steps = model.meta.get(_STEPS)
-    return ({_STEPS: steps} if steps else {}) | (model.metrics or {}) if model.params else None
+    if content.data_kind == dxo.DataKind.METRICS or not content.data:
+        return None
+    steps, metrics = content.get_meta_prop(_STEPS), content.get_meta_prop(FLMetaKey.INITIAL_METRICS)
+    return ({_STEPS: steps} if steps else {}) | (metrics if isinstance(metrics, dict) else {})

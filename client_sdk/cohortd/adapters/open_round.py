@@ -4,7 +4,7 @@ import math
 import threading
 import time
 from collections.abc import Callable, Collection, Iterable, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 from cohortd.adapters import log
 from cohortd.adapters.metrics import Reply
@@ -54,7 +54,7 @@ class OpenRound:
         self.has_spares = False
         """Whether the quorum is fewer than those invited."""
         self.members: dict[Node, OpenCohort] = {}
-        self.connected: Callable[[], Iterable[Node]] = lambda: self.members
+        self.connected: Callable[[], Iterable[Node]] = self.members.keys
         self.poll: Callable[[], object] = lambda: None
         """Fetches the stragglers' replies, for a framework that does not deliver them."""
         self._report = report
@@ -138,7 +138,7 @@ class OpenRound:
                 return
             earlier = self._replies.get(node)
             if reply and earlier and reply.seconds is None:
-                reply = replace(reply, seconds=earlier.seconds)
+                reply = reply.timed(earlier.seconds)
             if reply and not late:
                 self._replies[node] = reply
                 if reply.outcome == Outcome.COMPLETED and not (earlier and earlier.outcome == reply.outcome):
@@ -155,7 +155,7 @@ class OpenRound:
                 return
             self.ended = True
             idle = [node for node in self.members if node not in self._training_since]
-            self._hand_in({node: self._replies.get(node, Reply(silent)) for node in idle})
+            self._hand_in({node: self._replies.get(node) or Reply(silent) for node in idle})
             self._replies = {}
             self.changed.notify_all()
             if self._training_since:

@@ -17,16 +17,17 @@ PARTING_SECONDS = 120.0
 """How long a run that has ended goes on trying to deliver its reports."""
 _PATIENCE_SECONDS = 2.0
 _RETRY_SECONDS = 0.5
+_IDLE_SECONDS = 60.0
 
 
 class Outbox:
-    """Delivers in order, from a thread that lives while there is something to deliver."""
+    """Delivers in order, from a thread that ends once it has been idle for a while."""
 
     def __init__(self, parting_seconds: float = PARTING_SECONDS) -> None:
         self.parting_seconds = parting_seconds
         self._queue: deque[Callable[[], bool]] = deque()
         self._changed = threading.Condition()
-        self._behind = self.has_delivered = False
+        self._behind = self._has_thread = self.has_delivered = False
 
     def __len__(self) -> int:
         return len(self._queue)
@@ -42,7 +43,9 @@ class Outbox:
         """`deliver` is called until it is true. This waits for it only while the service keeps up."""
         with self._changed:
             self._queue.append(deliver)
-            if len(self._queue) == 1:
+            self._changed.notify_all()
+            if not self._has_thread:
+                self._has_thread = True
                 threading.Thread(target=self._deliver_all, name="cohortd-reports", daemon=True).start()
             if not self._behind and not self.flush(_PATIENCE_SECONDS):
                 self._behind = True
@@ -67,7 +70,9 @@ class Outbox:
                         atexit.unregister(self.flush)
                     self._behind = False
                     self._changed.notify_all()
-                    return
+                    if not self._changed.wait_for(lambda: self._queue, _IDLE_SECONDS):
+                        self._has_thread = False
+                        return
 
 
 def deliver_report(job: Job, cohort: Cohort, results: Results | None, final: bool) -> bool:

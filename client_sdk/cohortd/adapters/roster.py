@@ -5,6 +5,7 @@ import time
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass
+from itertools import filterfalse
 from typing import Any
 
 from cohortd.adapters import log
@@ -59,6 +60,7 @@ class Roster:
         self._seen: list[Node] = []
         self._seen_ids: list[ClientId] = []
         self._node_of: dict[ClientId, Node] = {}
+        self._last_packed: tuple[list[ClientId], Candidates] = [], Candidates([])
 
     def look(
         self, link: NodeLink, nodes: list[Node], busy: Collection[Node]
@@ -70,12 +72,11 @@ class Roster:
         ask, only = link.ask, link.among
 
         def usable(nodes: list[Node]) -> list[Node]:
-            if not busy and only is None:
-                return nodes
-            return [node for node in nodes if node not in busy and (only is None or node in only)]
+            nodes = nodes if only is None else list(filter(only.__contains__, nodes))
+            return list(filterfalse(busy.__contains__, nodes)) if busy else nodes
 
         if self._describe is None:
-            return Candidates(usable(nodes)), None, len(nodes)
+            return self._packed(usable(nodes)), None, len(nodes)
         if self._answers and ask:
             self._answers.refresh(nodes, ask, busy)
         candidates, ids = self._described(nodes)
@@ -94,9 +95,16 @@ class Roster:
         if self._answers:
             self._answers.expire_soon()
 
+    def _packed(self, nodes: list[Node]) -> Candidates:
+        """Comparing a list with the last round's is several times quicker than packing it."""
+        if nodes != self._last_packed[0]:
+            self._last_packed = nodes, Candidates(nodes)
+        return self._last_packed[1]
+
     def _described(self, nodes: list[Node]) -> tuple[Candidates, list[ClientId]]:
         describe: Any = self._answers.describe if self._answers else self._describe
-        candidates = as_candidates(describe(nodes))
+        described = describe(nodes)
+        candidates = self._packed(nodes) if described is nodes else as_candidates(described)
         if len(candidates) != len(nodes):
             raise InvalidRequest(
                 f"describe gave {len(candidates)} ids for {len(nodes)} nodes: give one for each, in order"
