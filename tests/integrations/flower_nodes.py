@@ -38,6 +38,7 @@ class Site:
     on_train: object = lambda: None
     value: float = 1.0
     size: int = 7
+    test_loss: float = 99.0
     silent: bool = False
     mods: list = field(default_factory=list)
     describe: object = ...
@@ -147,7 +148,7 @@ class MessageApi:
         @app.evaluate()
         def evaluate(message, context):
             site.evaluated += 1
-            metrics = MetricRecord({"num-examples": 99, "loss": 99.0})
+            metrics = MetricRecord({"num-examples": 99, "loss": site.test_loss})
             return Message(RecordDict({"metrics": metrics}), reply_to=message)
 
         if site.describe:
@@ -194,7 +195,7 @@ class LegacyApi:
 
             def evaluate(self, parameters, config):
                 site.evaluated += 1
-                return 99.0, 99, {}
+                return site.test_loss, 99, {}
 
         if site.describe:
             Client.get_properties = lambda self, config: site.describe()

@@ -106,6 +106,18 @@ def test_evaluation_moves_nothing_of_training(api, federation, new_job, leasing)
     assert [s.selected for s in stats(scoring, sites)] == [leasing] * 4
 
 
+def test_a_representative_evaluation_sets_its_size_and_its_weights(api, federation, new_job):
+    sites = federation.connect(*"abcdefgh", report={"num_samples": 10}, test_loss=0.0)
+    federation.connect("large", report={"num_samples": 120}, test_loss=1.0)
+    scoring = new_job("representative", "scoring", params={"error": 0.2, "confidence": 0.8})
+    strategy = api.wrap(api.fedavg(evaluate=1.0), new_job(), evaluation=scoring, describe=AskNodes())
+    seen, aggregate = [], strategy.aggregate_evaluate
+    strategy.aggregate_evaluate = lambda *args, **named: seen.append(aggregate(*args, **named)) or seen[-1]
+    api.run(federation, strategy)
+    assert 0 < sum(site.evaluated for site in sites) < 8
+    assert (seen[0][0] if isinstance(seen[0], tuple) else seen[0]["loss"]) == pytest.approx(0.6)
+
+
 def test_an_evaluation_job_keeps_off_nodes_that_train_for_others(api, federation, new_job):
     busy, free = federation.connect("busy", "free")
     new_job(name="rival").select([busy.node], 1)

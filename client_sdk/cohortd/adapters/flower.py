@@ -161,13 +161,13 @@ class CohortdStrategy(StrategyWrapper, Strategy):
 
     def _end(self, rounds: Rounds, replies: list[Message]) -> list[Message]:
         """Ends the round, and gives its replies as the strategy should weigh them."""
-        factors = rounds.size_factors()
+        resize = rounds.resizer()
         if self._exchange and self._exchange.round is rounds.current:
             self._exchange.catch_up(self._sent, replies)
         rounds.end()
-        for reply in replies if factors else ():
-            if reply.has_content() and (factor := factors.get(reply.metadata.src_node_id)):
-                reply.content = self._resized(reply.content, factor)
+        for reply in replies:
+            if resize and reply.has_content():
+                reply.content = self._resized(reply.content, partial(resize, reply.metadata.src_node_id))
         return replies
 
     def _with_work(self, content: RecordDict, work: float) -> RecordDict:
@@ -176,12 +176,12 @@ class CohortdStrategy(StrategyWrapper, Strategy):
         config = ConfigRecord({**content.config_records.get(name, {}), WORK_KEY: work})
         return RecordDict({**content, name: config})
 
-    def _resized(self, content: RecordDict, factor: float) -> RecordDict:
+    def _resized(self, content: RecordDict, resize: Callable[[float], float]) -> RecordDict:
         resized = RecordDict(dict(content))
         for name, record in content.metric_records.items():
             key = self._setting("weighted_by_key", None) or self._metrics.key("num_samples", record)
             if key and isinstance(size := record.get(key), int | float):
-                resized[name] = MetricRecord({**record, key: size * factor})
+                resized[name] = MetricRecord({**record, key: resize(size)})
         return resized
 
 

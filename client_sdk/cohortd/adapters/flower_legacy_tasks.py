@@ -85,15 +85,15 @@ def follow(instructions: Instructions, rounds: Rounds) -> Instructions:
 
 def end_round(rounds: Rounds, results: list[Any], failures: list[Any]) -> tuple[list[Any], list[Any]]:
     """Ends the round, and gives its results and failures as the strategy should see them."""
-    factors, results = rounds.size_factors(), list(map(_unwrapped, results))
+    resize, results = rounds.resizer(), list(map(_unwrapped, results))
     for client, result in results:
         rounds.current.answered(client.cid, _completed(result))
     # A loop that sends past both the clients and the grid tells only that some have failed, not which.
     unneeded = [failure for failure in failures if isinstance(failure, _NotNeeded)]
     rounds.end(Outcome.FAILED if failures and not unneeded else Outcome.CANCELLED)
-    if factors:
+    if resize:
         results = [
-            (client, replace(result, num_examples=result.num_examples * factors.get(client.cid, 1)))
+            (client, replace(result, num_examples=resize(client.cid, result.num_examples)))
             for client, result in results
         ]
     return results, [_unwrapped(failure) for failure in failures if not isinstance(failure, _NotNeeded)]

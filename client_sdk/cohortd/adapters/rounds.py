@@ -19,6 +19,7 @@ from cohortd.answers import Cohort
 from cohortd.client import Job
 from cohortd.columns import ClientId, Outcome, label_text
 from cohortd.errors import InvalidRequest, NotEnoughClients, RoundClosed, Unavailable
+from cohortd.fallback import SELF_SIZING
 from cohortd.inputs import Candidates, Results
 
 STRAGGLER_SECONDS = 3600.0
@@ -139,6 +140,20 @@ class Rounds:
         typical = sum(chances.values()) / max(len(chances), 1)  # keeps the sizes near their own scale
         return {node: typical / chance for node, chance in chances.items()}
 
+    def resizer(self) -> Callable[[Node, float], float] | None:
+        """From the size that a node reports, the one to weigh it by. None if that is the same for all.
+
+        A sample with a margin of error keeps it only under its own weights, so those replace the sizes.
+        """
+        factors, weights = self.size_factors(), dict[Node, float]()
+        for part in self.current.parts:
+            if part.cohort.weights and part.cohort.margin_of_error is not None:
+                by_id = dict(zip(part.cohort.primary, part.cohort.weights, strict=True))
+                weights |= {node: by_id[id_] for node, id_ in part.ids.items()}
+        if not (factors or weights):
+            return None
+        return lambda node, size: weights.get(node, size * factors.get(node, 1))
+
     def may_aggregate(self, results: int) -> bool:
         least = self.assumed.min_results
         if results >= least or self.assumed.accounted:
@@ -208,7 +223,7 @@ class Rounds:
         candidates, node_of, listed = self._look(link, nodes)
         if not len(candidates):
             raise NotEnoughClients(f"0 of {listed} connected are free")
-        if self.job.strategy == "poisson":  # which draws its own size
+        if self.job.strategy in SELF_SIZING:
             return self._open(link, candidates, node_of, options)
         chosen = sizing.sized(wanted, self.assumed, options, listed)
         if "concurrency" in options:

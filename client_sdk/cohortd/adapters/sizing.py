@@ -9,6 +9,7 @@ from cohortd.adapters.assumptions import Assumptions
 from cohortd.client import Job
 from cohortd.columns import unknown_name
 from cohortd.errors import InvalidRequest
+from cohortd.fallback import SELF_SIZING
 
 SIZES = ("count", "fraction", "concurrency")
 _REFUSED = {
@@ -45,9 +46,9 @@ def check_names(options: Mapping[str, Any]) -> None:
 def check_kept(assumed: Assumptions, strategy: str | None, options: Mapping[str, Any]) -> None:
     """Refuses a job or an option under which the aggregate would not be what was promised."""
     least = assumed.min_results
-    if least and strategy == "poisson":
+    if least and strategy in SELF_SIZING:
         raise InvalidRequest(
-            f"{assumed.needed_by} needs {least} clients in every round, which 'poisson' cannot promise: "
+            f"{assumed.needed_by} needs {least} clients in every round, which {strategy!r} cannot promise: "
             "use the strategy 'uniform'"
         )
     for name in ("count", "concurrency", "min_count", "quorum"):

@@ -48,7 +48,8 @@ class StrategyWrapper:
         as noise that clients add.
 
         Evaluation is left to the strategy, unless a second job is given as `evaluation`. That job then
-        selects and leases the evaluating nodes, and is told no results.
+        selects and leases the evaluating nodes, and is told no results. Under the strategy `representative`
+        it also sets how many evaluate, and its weights replace their sizes in the aggregate.
 
         With `shadow`, the strategy samples and waits as it would unwrapped, and the job only observes.
         """
