@@ -19,6 +19,10 @@ PRINT_COUNTS = """
     stats = job.stats(list(grid.get_node_ids()))
     print("counts", [[it.selected, it.completed, it.num_samples or 0] for it in stats])
 """
+PRINT_TIMED = """
+        stats = job.stats(list(grid.get_node_ids()))
+        print("timed", sum(it.mean_duration_seconds is not None for it in stats))
+"""
 
 
 def test_an_in_memory_job_selects_for_the_simulation(spawn, tmp_path):
@@ -27,6 +31,7 @@ def test_an_in_memory_job_selects_for_the_simulation(spawn, tmp_path):
     for old, new in [
         ("min_available_nodes=NODES)\n", "min_available_nodes=NODES)\n" + THREE_LINES),
         ("\n\nif __name__", PRINT_COUNTS + "\n\nif __name__"),
+        ("-> MetricRecord:\n", "-> MetricRecord:" + PRINT_TIMED),
         ("= 20, 30,", "= 8, 4,"),
         ('"num_cpus": 5', '"num_cpus": 2'),
     ]:
@@ -40,3 +45,4 @@ def test_an_in_memory_job_selects_for_the_simulation(spawn, tmp_path):
     counts = json.loads(re.search(r"counts (.*)", run.output())[1])
     assert sum(selected for selected, _, _ in counts) == 4 * 2
     assert all(completed == selected and size == 20 * bool(selected) for selected, completed, size in counts)
+    assert re.findall(r"timed (\d)", run.output())[1:3] == ["0", "2"]  # the first round waits for Ray

@@ -69,10 +69,12 @@ class CohortdFedAvg(FedAvg):  # type: ignore[misc]
         tls_files: Mapping[str, str] | None = None,
         **kwargs: Any,
     ) -> None:
-        """`options` go to each `job.select`, and `client_options` to `Client`.
+        """`target` and `client_options` go to `Client`, and `options` to each `job.select`.
 
-        `tls_files` has paths on the server for the fields of `Tls`; an empty one trusts the system's roots.
-        With `shadow`, FedAvg samples and waits as it would alone, and the job only observes.
+        `job`, `population`, `server`, `strategy`, `params`, `fallback`, `priority` and `weight` go to
+        `Client.job`. `metric_keys`, `wait_seconds`, `straggler_seconds`, `deadline` and `private` are as for
+        Flower. `tls_files` has paths on the server for the fields of `Tls`; an empty one trusts the system's
+        roots. With `shadow`, FedAvg samples and waits as it would alone, and the job only observes.
         """
         super().__init__(*args, **kwargs)
         check_names(options or {})

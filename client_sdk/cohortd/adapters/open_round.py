@@ -51,6 +51,8 @@ class OpenRound:
         self.straggler_seconds = straggler_seconds
         self.changed = threading.Condition()
         self.ended = False
+        self.timed = True
+        """Whether the times that are measured here say anything of the clients."""
         self.has_spares = False
         """Whether the quorum is fewer than those invited."""
         self.members: dict[Node, OpenCohort] = {}
@@ -168,6 +170,8 @@ class OpenRound:
                 self.answered(node, Reply(outcome, time.monotonic() - self._training_since[node]))
 
     def _hand_in(self, replies: Mapping[Node, Reply]) -> None:
+        if not self.timed:
+            replies = {node: reply.timed(None) for node, reply in replies.items()}
         for part in list(self.parts):
             own = {part.ids.pop(node): reply for node, reply in replies.items() if node in part.ids}
             if not part.ids:

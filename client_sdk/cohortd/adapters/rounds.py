@@ -65,7 +65,7 @@ class Rounds:
         self.latest: Cohort | None = None
         self._roster, self._metrics, self._outbox = roster, metrics, outbox
         self._wait_seconds, self._straggler_seconds = wait_seconds, straggler_seconds
-        self._deadline = deadline
+        self.deadline = deadline
         self._ended: list[OpenRound] = []
         self._told: set[str] = set()
         self.current = self._new_round()
@@ -294,7 +294,7 @@ class Rounds:
         """Clients that time themselves leave out the way there and back, and so would the deadline."""
         self_timed = self._metrics is None or self._metrics.self_timed
         exact = cohort.inclusion_probability is not None
-        return self._deadline and self.assumed.allows_plan and not (exact or self_timed)
+        return self.deadline and self.assumed.allows_plan and not (exact or self_timed)
 
     def _ask_service(self, link: NodeLink, candidates: Candidates, options: Mapping[str, Any]) -> Cohort:
         """A service that has answered before is waited for. The request id keeps that to one cohort."""

@@ -1,6 +1,7 @@
 """What the wrappers for Flower's two strategy APIs have in common."""
 
 import inspect
+import traceback
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from functools import partial
@@ -33,7 +34,7 @@ class StrategyWrapper:
         metric_keys: Mapping[str, str] | None = None,
         wait_seconds: float | None = None,
         straggler_seconds: float = STRAGGLER_SECONDS,
-        deadline: bool = True,
+        deadline: bool | None = None,
         private: bool = False,
         shadow: bool = False,
         **options: Any,
@@ -44,8 +45,8 @@ class StrategyWrapper:
         result column, as in `{"loss": "ce"}`. With too few clients a round waits, for ever or until
         `wait_seconds` have passed and `NotEnoughClients` is raised. A node that is still training when its
         round ends stays leased for at most `straggler_seconds` more. With `deadline`, a round ends at the
-        cohort's `deadline_seconds`. `private` declares differential privacy that the server cannot see, such
-        as noise that clients add.
+        cohort's `deadline_seconds`, which is the default except in Flower's simulation. `private` declares
+        differential privacy that the server cannot see, such as noise that clients add.
 
         Evaluation is left to the strategy, unless a second job is given as `evaluation`. That job then
         selects and leases the evaluating nodes, and is told no results. Under the strategy `representative`
@@ -53,7 +54,8 @@ class StrategyWrapper:
 
         With `shadow`, the strategy samples and waits as it would unwrapped, and the job only observes.
         """
-        self.strategy, self._private = strategy, private
+        self.strategy, self._private, self._deadline = strategy, private, deadline
+        self._has_begun = False
         if not hasattr(strategy, self._configure_hook):
             raise InvalidRequest(
                 f"{type(strategy).__name__} has no {self._configure_hook}: use cohortd.adapters.flower for a "
@@ -72,7 +74,7 @@ class StrategyWrapper:
         )
         assumed = assumptions.of_flower(self._layers(), private)
         self._training = rounds(
-            job, roster, options, metrics=self._metrics, assumed=assumed, deadline=deadline
+            job, roster, options, metrics=self._metrics, assumed=assumed, deadline=deadline is not False
         )
         self._evaluation = None
         if evaluation and not shadow:
@@ -134,10 +136,20 @@ class StrategyWrapper:
         try:
             if training:
                 self._read_assumptions()
+                if not self._has_begun and _in_simulation():
+                    # The first round waits for Ray to start. Nodes then queue for its workers, so a late one
+                    # is mostly the last in line, and to cut it off would lose its update and save no time.
+                    self._training.current.timed, self._training.deadline = False, bool(self._deadline)
+                self._has_begun = True
             yield
         except BaseException:
             self.close()
             raise
+
+
+def _in_simulation() -> bool:
+    modules = (frame.f_globals.get("__name__", "") for frame, _ in traceback.walk_stack(None))
+    return any(module.startswith("flwr.simulation.") for module in modules)
 
 
 def _callers() -> list[Any]:
