@@ -1,8 +1,9 @@
 """The command line, from what `--help` shows."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from enum import Enum
+from typing import NamedTuple
 
 import click
 from typer.main import get_command
@@ -12,9 +13,13 @@ from scripts.reference.markdown import code, paragraphs, table
 
 _HEADER = "Option", "Variable", "Default", "Meaning"
 _SHARED_BY = 4
-"""An option that so many commands take alike is described once."""
 
-Row = tuple[str, str, str, str]
+
+class Row(NamedTuple):
+    name: str
+    variable: str
+    default: str
+    meaning: str
 
 
 def _commands(command: click.Command, name: str) -> Iterator[tuple[str, click.Command]]:
@@ -45,19 +50,25 @@ def _row(option: click.Parameter) -> Row:
     meaning = getattr(option, "help", None) or ""
     if isinstance(option.type, click.Choice):
         meaning += f" One of {', '.join(map(code, option.type.choices))}."
-    return code(name), code(option.envvar or ""), _default(option), meaning
+    return Row(code(name), code(option.envvar or ""), _default(option), meaning)
 
 
 def _rows(command: click.Command) -> list[Row]:
     return [_row(option) for option in command.params if not getattr(option, "hidden", False)]
 
 
+def _shared(commands: Iterable[click.Command]) -> list[Row]:
+    """The options that many commands take alike, unless two such have one name."""
+    uses = Counter(row for command in commands for row in _rows(command) if row.name.startswith("`--"))
+    common = [row for row, count in uses.items() if count >= _SHARED_BY]
+    meanings = Counter(row.name for row in common)
+    return [row for row in common if meanings[row.name] == 1]
+
+
 def reference() -> str:
     commands = dict(_commands(get_command(app), "cohortd"))
-    uses = Counter(row for command in commands.values() for row in _rows(command))
-    connection = [row for row in _rows(commands["cohortd status"]) if row[1]]
-    shared = [row for row, count in uses.items() if count >= _SHARED_BY and row[0].startswith("`--")]
-    shared = [row for row in shared if [other[0] for other in shared].count(row[0]) == 1]
+    shared = _shared(commands.values())
+    connection = [row for row in _rows(commands["cohortd status"]) if row.variable]
     parts = [
         ", ".join(f"[{name.partition(' ')[2]}](#{name.replace(' ', '-')})" for name in commands),
         "## Connection options",
@@ -68,7 +79,7 @@ def reference() -> str:
     for name, command in commands.items():
         rows = _rows(command)
         connects = set(connection) <= set(rows)
-        common = [row[0] for row in rows if row in shared and not (connects and row in connection)]
+        common = [row.name for row in rows if row in shared and not (connects and row in connection)]
         common += ["the [connection options](#connection-options)"] * connects
         parts += [
             f"## {code(name)}",

@@ -18,7 +18,7 @@ def _compiled() -> FileDescriptorSet:
     """The stubs hold no comments, so the files are compiled again."""
     with tempfile.NamedTemporaryFile() as output:
         options = "-Iproto", "--include_imports", "--include_source_info", f"-o{output.name}"
-        command = [PROTOC, "-m", "grpc_tools.protoc", *options, "proto/cohortd/v1/selection.proto"]
+        command = [str(PROTOC), "-m", "grpc_tools.protoc", *options, "proto/cohortd/v1/selection.proto"]
         subprocess.run(command, cwd=ROOT, check=True)
         return FileDescriptorSet.FromString(output.read())
 
