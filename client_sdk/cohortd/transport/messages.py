@@ -165,28 +165,35 @@ def optional(message: Any, name: str) -> Any:
 @cache
 def _reader(kind: Any) -> Callable[[Any], Any]:
     """Type hints are slow to inspect, and an audit reads a million members."""
+    hints, nullable, converters = typing.get_type_hints(kind), [], {}
+    for name, hint in hints.items():
+        if type(None) in typing.get_args(hint):
+            nullable.append(name)
+            hint = typing.get_args(hint)[0]
+        if converter := _converter(hint):
+            converters[name] = converter
 
-    def field(name: str, hint: Any) -> Callable[[Any], Any]:
-        get, origin, arguments = operator.attrgetter(name), typing.get_origin(hint), typing.get_args(hint)
-        if is_dataclass(hint):
-            inner = _reader(typing.cast(Any, hint))
-            return lambda message: inner(get(message))
-        if origin is list and not is_dataclass(arguments[0]):
-            return lambda message: get(message)[:]
-        if origin is list:
-            item = _reader(arguments[0])
-            return lambda message: list(map(item, get(message)))
-        if origin is dict:
-            return lambda message: _as_dict(get(message))
-        if type(None) in arguments and is_dataclass(arguments[0]):
-            present = field(name, arguments[0])
-            return lambda message: present(message) if message.HasField(name) else None
-        if type(None) in arguments:
-            return lambda message: optional(message, name)
-        return get
+    def read_one(message: Any) -> Any:
+        fields = {name: getattr(message, name) for name in hints}
+        for name in nullable:
+            if not message.HasField(name):
+                fields[name] = None
+        for name, convert in converters.items():
+            if fields[name] is not None:
+                fields[name] = convert(fields[name])
+        return kind(**fields)
 
-    fields = [(name, field(name, hint)) for name, hint in typing.get_type_hints(kind).items()]
-    return lambda message: kind(**{name: get(message) for name, get in fields})
+    return read_one
+
+
+def _converter(hint: Any) -> Callable[[Any], Any] | None:
+    """From protobuf's value of a field, unless that will do."""
+    if is_dataclass(hint):
+        return _reader(typing.cast(Any, hint))
+    if (origin := typing.get_origin(hint)) is not list:
+        return _as_dict if origin is dict else None
+    item = _converter(typing.get_args(hint)[0])
+    return (lambda items: list(map(item, items[:]))) if item else operator.itemgetter(slice(None))
 
 
 def read(kind: Callable[..., T], message: Any) -> T:

@@ -8,7 +8,6 @@ from cohortd.columns import Array
 from cohortd_server.engine import transaction
 from cohortd_server.engine.transaction import CallContext
 from cohortd_server.selection.signals.search import ClientSearch, first
-from cohortd_server.selection.state.arrays import batches
 from cohortd_server.store.base import Mirror
 
 _ROWS_PER_READ = 16_384
@@ -30,10 +29,12 @@ def search(
         return asked.among(mirror.population, rows)
 
     in_stored_order = not (asked.sort or asked.descending)
-    stored = np.arange(max(start * in_stored_order, 1), transaction.read(mirror, call, begin))
-    rows, keys = [stored[:0]], [np.empty(0)]
-    for part in batches(stored, _ROWS_PER_READ):
-        matching, sort_keys = transaction.read(mirror, call, partial(look, part))
+    row, stored = max(start * in_stored_order, 1), transaction.read(mirror, call, begin)
+    step = 2 * size if in_stored_order and not asked.where else _ROWS_PER_READ  # nearly every row will do
+    rows, keys = [np.empty(0, np.intp)], [np.empty(0)]
+    while row < stored:
+        part, row, step = np.arange(row, min(row + step, stored)), row + step, _ROWS_PER_READ
+        matching, sort_keys = transaction.glance(mirror, call, partial(look, part))
         rows.append(matching)
         keys.append(sort_keys)
         if in_stored_order and sum(map(len, rows)) > size:

@@ -13,6 +13,7 @@ from cohortd_server.engine.seen import SeenLately
 from cohortd_server.engine.sharing import erase_notes
 from cohortd_server.engine.sweep import ROWS_PER_COMMIT, sweep
 from cohortd_server.engine.transaction import CallContext
+from cohortd_server.selection.rounds.round import UnprofiledRound
 from cohortd_server.selection.state import sightings
 from cohortd_server.selection.state.arrays import batches
 from cohortd_server.selection.state.erase import erase
@@ -49,7 +50,7 @@ class Erasure:
             return checked_in, [], False
         transaction.write_pages(mirror, call)
         # A repeat may come so late that no round names the row, and another client has it.
-        erased, still_open = transaction.read(
+        erased, still_open = transaction.glance(
             mirror,
             call,
             lambda held: (
@@ -57,7 +58,9 @@ class Erasure:
                 list(held.population.catalog.open_rounds.values()),
             ),
         )
-        rounds = itertools.chain(still_open, mirror.retained_rounds(mirror.retained_serials()))
+        rounds = itertools.chain(
+            still_open, mirror.retained_rounds(mirror.retained_serials(), UnprofiledRound)
+        )
         joined = {round_.serial: round_.id for round_ in rounds if erased and row in round_.members["row"]}
         return True, [joined[serial] for serial in sorted(joined)], answer < 0
 
@@ -91,7 +94,9 @@ class Erasure:
         def retained_rounds() -> list[int]:
             serials = mirror.retained_serials()
             unread = [serial for serial in serials if serial not in job_of]
-            job_of.update((round_.serial, round_.job) for round_ in mirror.retained_rounds(unread))
+            job_of.update(
+                (round_.serial, round_.job) for round_ in mirror.retained_rounds(unread, UnprofiledRound)
+            )
             return [serial for serial in serials if job_of.get(serial) == job]
 
         def decide(mirror: Mirror) -> tuple[bool, Changes]:

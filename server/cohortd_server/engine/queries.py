@@ -104,12 +104,16 @@ class Queries:
     def stats(self, call: CallContext, job: str, server: str, ids: Ids) -> dict[str, Array]:
         """Read in parts, between which rounds run."""
 
-        def look(at: Array, population: Population) -> dict[str, Array]:
-            return client_stats(population, job, server, population.directory.find(ids.take(at)))
+        def look(at: Array, mirror: Mirror) -> dict[str, Array]:
+            return client_stats(
+                mirror.population, job, server, mirror.population.directory.find(ids.take(at))
+            )
 
         columns: dict[str, Array] = {}
+        mirror = self._store.find(call.population)
         for at in batches(np.arange(len(ids)), _STATS_PER_READ):
-            for name, values in self._read(call, partial(look, at)).items():
+            read = transaction.glance if columns else transaction.read
+            for name, values in read(mirror, call, partial(look, at)).items():
                 if name not in columns:
                     columns[name] = np.empty(len(ids), values.dtype)
                 columns[name][at[0] : at[-1] + 1] = values
@@ -119,14 +123,15 @@ class Queries:
         mirror = self._store.find(call.population)
         rows, next_start = search(mirror, call, asked, page_number(token, 0), size)
 
-        def look(population: Population) -> ClientPage:
+        def look(mirror: Mirror) -> ClientPage:
+            population = mirror.population
             ids = stored_ids(population, rows)
             stats = client_stats(
                 population, asked.job, asked.server, rows[np.array(list(map(bool, ids)), bool)]
             )
             return ClientPage(list(filter(None, ids)), stats, str(next_start or ""))
 
-        return self._read(call, look)
+        return transaction.glance(mirror, call, look)
 
     def round(self, call: CallContext, round_id: str) -> RoundInfo:
         mirror = self._store.find(call.population)

@@ -25,7 +25,7 @@ _OUTCOMES = np.array([OUTCOME_NAMES.get(code, "") for code in range(DROPPED + 1)
 
 
 class ClientNames:
-    """The ids of some rows, each looked up once."""
+    """The ids of some rows, each looked up once. The call must have read the mirror."""
 
     def __init__(self, mirror: Mirror, call: CallContext, rows: Iterable[Array]) -> None:
         def look(part: Array, mirror: Mirror) -> list[str]:
@@ -35,9 +35,9 @@ class ClientNames:
         self.explained_from = 0
         self._rows = sorted_distinct(np.concatenate((np.empty(0, np.uint32), *rows)))
         parts = (
-            transaction.read(mirror, call, partial(look, it)) for it in batches(self._rows, _IDS_PER_READ)
+            transaction.glance(mirror, call, partial(look, it)) for it in batches(self._rows, _IDS_PER_READ)
         )
-        self._ids = np.array([client for part in parts for client in part], object)
+        self._ids = np.array(list(itertools.chain.from_iterable(parts)), object)
 
     def of(self, rows: Array) -> list[str]:
         ids: list[str] = self._ids[self._rows.searchsorted(rows)].tolist()

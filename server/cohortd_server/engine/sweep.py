@@ -8,7 +8,7 @@ import numpy as np
 from cohortd.columns import Array
 from cohortd_server.engine import transaction
 from cohortd_server.engine.transaction import CallContext
-from cohortd_server.selection.rounds.round import Round
+from cohortd_server.selection.rounds.round import Round, UnprofiledRound
 from cohortd_server.selection.state import sightings
 from cohortd_server.selection.state.arrays import batches
 from cohortd_server.selection.state.population import Changes, Population
@@ -24,11 +24,13 @@ def sweep(mirror: Mirror, call: CallContext) -> int:
     """Free each row that has no history and that no open or retained round names. Returns about how many."""
     marks = transaction.read(mirror, call, lambda held: _Marks(held.population))
     for rows in batches(np.arange(1, len(marks.unneeded)), ROWS_PER_READ):
-        idle = transaction.read(mirror, call, partial(_without_history, rows))
+        idle = transaction.glance(mirror, call, partial(_without_history, rows))
         marks.unneeded[idle] = True
     if not marks.unneeded.any():
         return 0
-    marks.keep_named_by(mirror.retained_rounds(sorted(mirror.retained_serials(), reverse=True)))
+    marks.keep_named_by(
+        mirror.retained_rounds(sorted(mirror.retained_serials(), reverse=True), UnprofiledRound)
+    )
     unneeded = np.flatnonzero(marks.unneeded)
     for rows in batches(unneeded, ROWS_PER_COMMIT):
         transaction.write(mirror, call, partial(marks.free, rows), None)

@@ -84,7 +84,7 @@ def read(mirror: Mirror, call: CallContext, look: Callable[[Mirror], T]) -> T:
 
 
 def glance(mirror: Mirror, call: CallContext, look: Callable[[Mirror], T]) -> T:
-    """`read`, for work between calls that can do with a state a moment old. Upkeep keeps a mirror so."""
+    """`read` of a state that may be a moment old: after a call's first `read`, or between calls."""
     with _locked(mirror, call):
         if not mirror.heard_within(_GLANCE_SECONDS):
             _refresh(mirror, call, b"", 0)

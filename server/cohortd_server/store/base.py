@@ -131,7 +131,7 @@ class Mirror(ABC):
         """Of the rounds that have ended and are still retained."""
 
     @abstractmethod
-    def retained_rounds(self, serials: Sequence[int]) -> Iterator[Round]:
+    def retained_rounds(self, serials: Sequence[int], kind: type[Round] = Round) -> Iterator[Round]:
         """Those of these that are retained, in this order, read as they are needed."""
 
 

@@ -162,8 +162,8 @@ class MemoryMirror(Mirror):
     def retained_serials(self) -> list[int]:
         return list(self._rounds.records)
 
-    def retained_rounds(self, serials: Sequence[int]) -> Iterator[Round]:
-        return (codec.decode(record, Round) for record in map(self._rounds.records.get, serials) if record)
+    def retained_rounds(self, serials: Sequence[int], kind: type[Round] = Round) -> Iterator[Round]:
+        return (codec.decode(record, kind) for record in map(self._rounds.records.get, serials) if record)
 
 
 class MemoryStore(Store):

@@ -17,4 +17,5 @@ def missing_required(round_: Round, members: Array) -> Array:
 
 def meets_quorum(round_: Round, succeeded: Array) -> bool:
     """`succeeded` is a mask over the members."""
-    return bool(np.count_nonzero(succeeded) >= round_.quorum and succeeded[: round_.required].all())
+    enough = np.count_nonzero(succeeded) >= round_.quorum
+    return bool(enough and (not round_.required or succeeded[: round_.required].all()))

@@ -157,6 +157,12 @@ class Round(msgspec.Struct, kw_only=True):
         )
 
 
+class UnprofiledRound(Round, kw_only=True, rename={"profile": "unread"}):
+    """A stored round read as this has no profile, which takes longer to decode than all the rest."""
+
+    profile: Profile | None = None
+
+
 Seats = Sequence[tuple[Round, Array]]
 """Members of some rounds: each round, with where they stand in it."""
 Retained = Callable[[Sequence[int]], Iterable[Round]]

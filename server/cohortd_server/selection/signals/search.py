@@ -23,6 +23,8 @@ class ClientSearch:
     where: Sequence[Where] = ()
 
     def check(self, population: Population) -> None:
+        if not (self.sort or self.where):
+            return
         statistics = client_stats(population, self.job, self.server, np.empty(0, np.intp))
         if self.sort and self.sort not in statistics:
             raise unknown_name("sort", self.sort, statistics)
@@ -45,7 +47,7 @@ class ClientSearch:
         for where in self.where:
             rows = rows[self._passes(population, rows, where)]
         values = self._statistic(population, rows, self.sort) if self.sort else rows.astype(np.float64)
-        return rows, np.nan_to_num(-values if self.descending else values, nan=np.inf)
+        return rows, np.fmin(-values if self.descending else values, np.inf)
 
     def _statistic(self, population: Population, rows: Array, name: str) -> Array:
         return client_stats(population, self.job, self.server, rows, only=name)[name].astype(np.float64)

@@ -165,7 +165,8 @@ class Table:
         top = highest(rows) + 2
         if self._index is None and top <= len(self._records):
             return 0
-        if self._index and self._used + np.count_nonzero(self.places(rows) == 0) <= len(self._records):
+        room = len(self._records) - self._used
+        if self._index and (len(rows) <= room or np.count_nonzero(self.places(rows) == 0) <= room):
             return 0
         held = self.held_rows()
         count, top = len(np.union1d(held, rows)), max(top, highest(held) + 2)

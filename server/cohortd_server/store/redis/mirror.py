@@ -244,13 +244,13 @@ class RedisMirror(Mirror):
         with using_redis("read_rounds"):
             return list(map(int, self.connection.redis.lrange(self.keys.round_order, 0, -1)))
 
-    def retained_rounds(self, serials: Sequence[int]) -> Iterator[Round]:
+    def retained_rounds(self, serials: Sequence[int], kind: type[Round] = Round) -> Iterator[Round]:
         for start in range(0, len(serials), _ROUNDS_PER_READ):
             with using_redis("read_rounds"):
                 stored = self.connection.redis.hmget(
                     self.keys.rounds, list(serials[start : start + _ROUNDS_PER_READ])
                 )
-            yield from (codec.decode(record, Round) for record in stored if record)
+            yield from (codec.decode(record, kind) for record in stored if record)
 
 
 def _unlock(connection: Connection, keys: Keys, replica: str) -> None:
