@@ -1,6 +1,5 @@
 """The calls that start a round."""
 
-import secrets
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from functools import partial
@@ -130,7 +129,7 @@ class SelectionCalls(JobHandle):
                 cohort = replace(cohort, receipt=arrivals.finish(answer.receipt))
             return succession.begin(cohort, lease_seconds, answer.superseded_round_ids, bool(request_id))
 
-        selection_id = request_id or secrets.token_hex(16)
+        selection_id = request_id or messages.new_request_id()
         asking = call(
             "SelectClients",
             finish,

@@ -1,7 +1,7 @@
 """The SDK's values to and from protobuf messages."""
 
 import operator
-import secrets
+import os
 import typing
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence, Set
 from dataclasses import is_dataclass, replace
@@ -22,11 +22,15 @@ T = TypeVar("T")
 _COLUMNAR = {"candidates", "clients", "results"}
 
 
+def new_request_id() -> str:
+    return os.urandom(16).hex()
+
+
 def call(method: str, finish: Callable[[Any], T], **fields: Any) -> Call[T]:
     """A call of `method`, whose response goes to `finish`. It gets a request id if it takes one."""
     request, response = wire.message_classes(method)
     if "request_id" in request.DESCRIPTOR.fields_by_name:
-        fields["request_id"] = fields.get("request_id") or secrets.token_hex(16)
+        fields["request_id"] = fields.get("request_id") or new_request_id()
     return Call(method, _encode(request, fields), lambda answer: finish(response.FromString(answer)))
 
 

@@ -1,5 +1,6 @@
 """The `cohortd` command. Each command imports what it needs when it runs, so that `--help` stays quick."""
 
+import gc
 import io
 import sys
 
@@ -55,6 +56,7 @@ for commands, panel in (
 
 
 def main() -> None:
+    gc.freeze()  # else leaving walks all that was imported, which is a tenth of a short command's time
     if isinstance(sys.stdout, io.TextIOWrapper):  # an id outside the locale must not lose a leased cohort
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
