@@ -13,7 +13,7 @@ _SECTIONS = {
     section.__name__: section
     for section in (
         *(rounds.headline, rounds.strategies, rounds.inputs, frames.frames, rounds.constraints),
-        *(calls.calls, calls.interfaces, calls.startup),
+        *(calls.calls, calls.interfaces, calls.command_line, calls.startup),
         *(load.contention, load.neighbours, load.cold),
     )
 }

@@ -12,7 +12,7 @@ from pathlib import Path
 from benchmarks import commands, peers
 from benchmarks.bench import Bench
 from benchmarks.fleet import Fleet
-from benchmarks.timing import Timing, Trial, ms, plain, print_table, side_by_side
+from benchmarks.timing import Timing, Trial, ms, once, plain, print_table, side_by_side
 from cohortd import AsyncClient, Candidates
 
 _SIZES = (100, 10_000, 100_000, 1_000_000)
@@ -116,21 +116,27 @@ def calls(bench: Bench) -> None:
 
 
 def interfaces(bench: Bench) -> None:
-    """Rounds through the adapters, beside each framework alone, and each command that calls a service."""
+    """Rounds through the adapters, beside each framework alone."""
     from benchmarks import flower_rounds, nvflare_rounds
 
-    address, rounds, lines = bench.service.address, {}, {}
-    with tempfile.TemporaryDirectory() as folder, peers.bare_grpc() as take:
+    address, rounds = bench.service.address, {}
+    with peers.bare_grpc() as take:
         for size in bench.sizes(*_SIZES):
             fleet = bench.fleet(size)
             with ExitStack() as stack:
                 trials = flower_rounds.trials(fleet, _ADAPTER_COUNT)
                 trials |= nvflare_rounds.trials(fleet, _ADAPTER_COUNT, address, stack)
                 rounds[size] = side_by_side(trials | _peers(fleet, take), bench.seconds / 4)
-            lines[size] = {}
-            for name, trial in commands.trials(fleet, _ADAPTER_COUNT, address, Path(folder)).items():
-                lines[size] |= side_by_side({name: trial}, bench.seconds / 20)
     _print(f"Median ms a round of {_ADAPTER_COUNT}", "Interface", rounds)
+
+
+def command_line(bench: Bench) -> None:
+    """Each command that calls a service. A process takes a third of a second, so each is run only thrice."""
+    lines = {}
+    with tempfile.TemporaryDirectory() as folder:
+        for size in bench.sizes(_SIZES[0], _SIZES[-1]):
+            trials = commands.trials(bench.fleet(size), _ADAPTER_COUNT, bench.service.address, Path(folder))
+            lines[size] = {name: Timing([once(trial()) for _ in range(3)]) for name, trial in trials.items()}
     _print("Median ms a command", "`cohortd`", lines)
 
 

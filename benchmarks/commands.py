@@ -52,6 +52,10 @@ def trials(fleet: Fleet, count: int, address: str, folder: Path) -> dict[str, Tr
         end_rounds()
         return command("select", path, "--job", "bench", "--strategy", "ucb", "--count", count)
 
+    def register_anew():
+        fleet.client.delete_population(unseen := f"{fleet.population}-new")
+        return command("register", path, "--population", unseen, shared=False)
+
     def forget():
         job.register(Candidates(fleet.ids[-1:], cpu_usage=0.5))
         return command("forget", fleet.ids[-1])
@@ -63,13 +67,23 @@ def trials(fleet: Fleet, count: int, address: str, folder: Path) -> dict[str, Tr
     return {
         "select, from CSV": select,
         "report": after_a_select(lambda round_id: ["report", round_id, "-"]),
+        "report-arrivals": after_a_select(lambda _: ["report-arrivals", "-", "--job", "bench"]),
         "renew": after_a_select(lambda round_id: ["renew", round_id]),
         "explain": after_a_select(lambda round_id: ["explain", someone, "--round", round_id]),
         "cancel": after_a_select(lambda round_id: ["cancel", round_id]),
         "clients": plain(command("clients", "--job", "bench")),
-        **{name: plain(command(name)) for name in ("rounds", "audit", "jobs")},
+        "clients, all of them": plain(command("clients", "--job", "bench", "--limit", 0)),
+        "summary, by client": plain(command("summary", "--job", "bench", "--by", "client")),
+        **{name: plain(command(name)) for name in ("rounds", "audit", "jobs", "queue")},
         **{name: plain(command(name, shared=False)) for name in ("populations", "strategies", "status")},
-        "register, from CSV": plain(command("register", path)),
+        "register, from CSV": register_anew,
+        "check-in, from CSV": plain(command("check-in", path)),
+        "presence": plain(command("presence")),
+        "check-out": plain(command("check-out", someone)),
+        **{name: plain(command(name, someone)) for name in ("ban", "rules", "unban")},
+        "set-rules": plain(command("set-rules", someone, "--capacity", 2)),
+        "clear-rules": plain(command("clear-rules", someone)),
+        "prune, dry run": plain(command("prune", "--unseen-days", 1, "--dry-run")),
         "forget": forget,
         "delete-job": delete,
     }

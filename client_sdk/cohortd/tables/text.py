@@ -2,6 +2,8 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import UTC, datetime
+from operator import itemgetter
+from typing import Any
 
 _MAX_ALIGNED_WIDTH = 48
 
@@ -34,11 +36,21 @@ def field_rows(fields: Mapping[str, object]) -> list[list[str]]:
 
 def table_rows(columns: Mapping[str, Iterable[object]]) -> list[Sequence[str]]:
     """With the headings first."""
-    cells = ([name.upper(), *(cell(name, it) for it in values)] for name, values in columns.items())
-    return list(zip(*cells, strict=True))
+    return list(zip(*([name.upper(), *_cells(name, list(it))] for name, it in columns.items()), strict=True))
+
+
+def _cells(name: str, values: list[Any]) -> Iterable[str]:
+    """`cell` of each. A long column is plain text, or has few distinct values."""
+    kinds = set(map(type, values)) - {type(None)}
+    if kinds == {str} and None not in values and "".join(values).isprintable():
+        return values
+    if kinds in (set(), {int}, {float}, {bool}):
+        return map({value: cell(name, value) for value in set(values)}.__getitem__, values)
+    return (cell(name, value) for value in values)
 
 
 def aligned(rows: Sequence[Sequence[str]]) -> str:
-    """Cells are never cut short, so that an id can be copied. Quick for 100,000 rows."""
-    widths = [min(max(map(len, column)), _MAX_ALIGNED_WIDTH) for column in zip(*rows, strict=True)]
-    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
+    """Cells are never cut short, so that an id can be copied. Quick for a million rows."""
+    columns = (map(itemgetter(at), rows) for at in range(len(rows[0]) if rows else 0))
+    line = "  ".join(f"%-{min(max(map(len, column)), _MAX_ALIGNED_WIDTH)}s" for column in columns)
+    return "\n".join([(line % tuple(row)).rstrip() for row in rows])

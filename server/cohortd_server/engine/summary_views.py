@@ -16,6 +16,7 @@ from cohortd_server.engine.transaction import CallContext
 from cohortd_server.selection import limits
 from cohortd_server.selection.rounds.round import Round
 from cohortd_server.selection.signals.search import ClientSearch
+from cohortd_server.selection.state.arrays import sorted_distinct
 from cohortd_server.selection.state.erase import stored_ids
 from cohortd_server.selection.state.layout import OFFERS
 from cohortd_server.selection.summary import groups
@@ -189,7 +190,7 @@ def _client_sums(
     population = mirror.population
     table, record = population.table((OFFERS, job)), population.job(job)
     fresh = offers.added_to(population, job) if offers and unfolded.is_current(mirror) else None
-    rows = np.unique(np.concatenate((used, table.held_rows(), fresh.rows if fresh else used)))
+    rows = sorted_distinct(np.concatenate((used, table.held_rows(), fresh.rows if fresh else used)))
     offered, history = table.read(rows), population.table(("job", job)).read(rows)
     if fresh:
         offered[rows.searchsorted(fresh.rows)] = fresh.records

@@ -5,13 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from cohortd.columns import Array, unknown_name
+from cohortd.columns import unknown_name
 from cohortd.errors import InvalidRequest
 from cohortd.rules import RULE_NAMES, WINDOW_LISTS, Rules
 from cohortd_server.selection import limits
 from cohortd_server.selection.request import check_range
 from cohortd_server.selection.rules import windows
 from cohortd_server.selection.state import sightings
+from cohortd_server.selection.state.arrays import sorted_distinct
 from cohortd_server.selection.state.ids import Ids
 from cohortd_server.selection.state.population import Changes, Population, RowChange
 from cohortd_server.selection.state.rule_book import RULES, RuleBook, overlaid
@@ -84,7 +85,7 @@ def _change_clients(
         rows = sightings.store_new(population, ids, rows, changes, passing=True)
     records = table.read(rows)
     before, at = np.unique(records["rule_set"], return_inverse=True)
-    others = np.setdiff1d(table.held_rows(), rows)
+    others = np.setdiff1d(table.held_rows(), rows, assume_unique=True)
     numbers = {_NONE: 0} | {book.sets[it]: it for it in np.unique(table.read(others)["rule_set"]).tolist()}
     unused = iter(sorted(set(range(len(numbers) + len(before))).difference(numbers.values())))
     after = [request.applied_to(book.sets[number]) for number in before.tolist()]
@@ -105,7 +106,7 @@ def listed(
 ) -> tuple[Rules, dict[str, Rules], int]:
     """The population's values, a page of clients' own, and the row at which the next page starts, or 0."""
     book, table = population.catalog.rules or RuleBook(), population.table(RULES)
-    rows: Array = np.unique(table.held_rows() if ids is None else population.directory.find(ids))
+    rows = sorted_distinct(table.held_rows() if ids is None else population.directory.find(ids))
     rows = rows[(rows >= first_row) & (table.read(rows)["rule_set"] != 0)]
     own = (book.sets[number] for number in table.read(rows[:size])["rule_set"].tolist())
     page = dict(zip(population.directory.texts(rows[:size]), own, strict=True))

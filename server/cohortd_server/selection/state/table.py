@@ -169,7 +169,8 @@ class Table:
         if self._index and (len(rows) <= room or np.count_nonzero(self.places(rows) == 0) <= room):
             return 0
         held = self.held_rows()
-        count, top = len(np.union1d(held, rows)), max(top, highest(held) + 2)
+        count = len(held) + int(np.count_nonzero(~self.is_held(self.read(rows))))
+        top = max(top, highest(held) + 2)
         each = self._blank.itemsize + self._scan_allowance
         if _is_dense(count, top):
             return with_room(top) * each - self.nbytes

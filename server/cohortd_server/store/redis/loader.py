@@ -7,6 +7,7 @@ import numpy as np
 
 from cohortd.columns import Array
 from cohortd_server import metrics
+from cohortd_server.selection.state.arrays import sorted_distinct
 from cohortd_server.selection.state.ids import Ids
 from cohortd_server.selection.summary.record import JobSummary
 from cohortd_server.store import codec
@@ -67,7 +68,7 @@ def replay(redis: Any, keys: Keys, state: LogState, commits: list[Commit]) -> No
     for commit in commits:
         changes = commit.entry.changes
         if changes.erased is not None:
-            given = [np.setdiff1d(np.concatenate(given), changes.erased)]
+            given = [np.setdiff1d(sorted_distinct(np.concatenate(given)), changes.erased, assume_unique=True)]
         given.append(np.arange(size, commit.entry.clients) if changes.new_rows is None else changes.new_rows)
         size = commit.entry.clients
     new = list(_read_ids(redis, keys, np.sort(np.concatenate(given))))  # first, as it can fail
