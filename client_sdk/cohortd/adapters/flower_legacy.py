@@ -174,7 +174,10 @@ class _Clients:
     def __init__(self, manager: ClientManager) -> None:
         self.manager, self.own_sample = manager, manager.sample
         self.listed: dict[str, ClientProxy] = {}
-        self.link = NodeLink(self.connected, self._ask)
+
+    @property
+    def link(self) -> NodeLink:
+        return NodeLink(self.connected, self._ask)
 
     def connected(self) -> list[str]:
         self.listed = self.manager.all().copy()  # another thread registers and removes clients
