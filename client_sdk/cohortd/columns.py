@@ -189,6 +189,8 @@ def label_text(value: Any) -> str:
         return ""
     if isinstance(value, _FRACTIONAL):
         return str(int(value) if float(value).is_integer() else value)
+    if type(value).__name__ == "Decimal":  # importing it would slow every start
+        return label_text(int(value) if value.is_finite() and value == int(value) else float(value))
     content = value if isinstance(value, np.generic) else to_scalar(value)
     return str(value) if content is value or np.ndim(content) else label_text(content)
 

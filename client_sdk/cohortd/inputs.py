@@ -151,6 +151,8 @@ class Candidates(_Columns):
         self, ids: Iterable[ClientId], *, attributes: Mapping[str, Any] | None = None, **columns: Any
     ) -> None:
         super().__init__(ids, **columns)
+        if is_frame(attributes):
+            raise InvalidRequest("attributes is a data frame: give a dict of columns, or use from_frame")
         if attributes:
             self.attributes = self._packed(ids, attributes, dict.fromkeys(attributes, ATTRIBUTE))
 

@@ -58,8 +58,7 @@ def pandas_forms(kind, values):
         array = _arrow(values, arrow_type)
         if arrow_type != pa.string_view():  # which pandas cannot hold
             yield pd.Series(pd.arrays.ArrowExtensionArray(array))
-        if not pa.types.is_decimal(arrow_type):
-            yield array.to_pandas()
+        yield array.to_pandas()
     for null in (None, pd.NA, float("nan")):
         yield pd.Series([null if it is None else it for it in values], dtype=object)
     if kind != "counts":

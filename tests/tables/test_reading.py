@@ -153,6 +153,20 @@ def test_headings_in_any_case_and_columns_of_ones_own(library):
     np.testing.assert_equal(contents(sent), contents(expected))
     assert sent.warnings == ["columns not used: ['seen', 'tags']"]
     assert list(Candidates.from_frame(frame, ["ram"]).attributes) == ["ram"]
+    assert Candidates.from_frame(frame, ["os"]).attributes == {"os": b"ios\0"}
+
+
+def test_what_pandas_leaves_in_a_frame_is_not_taken_for_data():
+    frame = pd.DataFrame({"id": ["a", "b", "c"], "loss": [3.0, 1.0, 2.0]}).sort_values("loss")
+    for numbered in (frame.reset_index(), pa.Table.from_pandas(frame)):
+        sent = Candidates.from_frame(numbered)
+        assert (sent.attributes, "index" in sent.warnings[0]) == ({}, True)
+    with pytest.raises(InvalidRequest, match="several levels"):
+        Candidates.from_frame(frame.groupby("id").agg({"loss": ["mean"]}))
+    with pytest.raises(InvalidRequest, match="one row of a frame"):
+        Results(frame.astype({"loss": int}).iloc[0])
+    with pytest.raises(InvalidRequest, match="attributes is a data frame"):
+        Candidates(frame.id, attributes=frame)
 
 
 def test_other_kinds_of_frame():

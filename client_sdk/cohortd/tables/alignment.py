@@ -22,6 +22,8 @@ def check(ids: Any, columns: Mapping[str, Any]) -> None:
             "give its .index, or .reset_index() to send the values too"
         )
     own = _index(ids)
+    if own is not None and own.dtype.kind in "OU" and "id" in own[:100].tolist():
+        raise InvalidRequest("the Series is one row of a frame: give a frame, such as frame.iloc[[0]]")
     for name, column in columns.items():
         if (index := _index(column)) is None or len(index) != len(ids) or index is ids or not len(ids):
             continue

@@ -20,8 +20,8 @@ def to_frame(table: Table, library: str) -> Any:
                 columns[f"{name}_{key}"] = _series(name, int, [it.get(key, 0) for it in values], library)
         else:
             columns[name] = _series(name, kind, values, library)
-    frames = [series.alias(name).to_frame() for name, series in columns.items()]
-    return nw.concat(frames, how="horizontal").to_native()
+    natives = {name: series.to_native() for name, series in columns.items()}
+    return nw.from_dict(natives, backend=library).to_native()
 
 
 def _series(name: str, kind: Any, values: Any, library: str) -> Any:

@@ -12,6 +12,8 @@ from cohortd.columns import Column, pack_columns
 from cohortd.errors import InvalidRequest
 from cohortd.tables import headings, libraries
 
+_ROW_NUMBERS = re.compile(r"index|level_\d+|Unnamed: \d+|__index_level_\d+__")  # as pandas names them
+
 
 class Frame:
     """Its columns are handed on as their library holds them. A named pandas index counts as columns."""
@@ -21,6 +23,8 @@ class Frame:
         self._frame = self._opened(native)
         self._index = self._nw.maybe_get_index(self._frame)
         columns = list(self._frame.columns)
+        if nested := [name for name in columns if isinstance(name, tuple)]:
+            raise InvalidRequest(f"the column {nested[0]} has headings on several levels: give each one name")
         levels = [] if self._index is None else [name for name in self._index.names if name is not None]
         self._levels = [name for name in levels if self._meaning(name) not in map(self._meaning, columns)]
         names = [(self._meaning(name), name) for name in columns + self._levels]
@@ -42,11 +46,14 @@ class Frame:
 
     def attributes(self, wanted: Collection[str] | None) -> tuple[dict[str, Any], list[str]]:
         """The other columns that are `wanted`, by default all the plain ones; and the names of the rest."""
-        unasked = [name for name in self._others if name not in (wanted or ())]
+        by_heading = {headings.heading(name): name for name in wanted or () if name not in self._others}
+        sent_as = {name: by_heading.get(headings.heading(name), name) for name in self._others}
+        unasked = [name for name in self._others if sent_as[name] not in (wanted or ())]
         given = {*self._names, *(["label_counts"] if self._classes else [])}
         headings.refuse_misspelt(unasked, self._known.keys() - given)
         unused = [name for name in unasked if wanted is not None or not self._is_plain(name)]
-        return {name: self._column(name) for name in self._others if name not in unused}, unused
+        own = [(sent_as[name], self._column(name)) for name in self._others if name not in unused]
+        return headings.distinct(own), unused
 
     def _opened(self, native: Any) -> Any:
         nw = self._nw
@@ -74,7 +81,9 @@ class Frame:
         return np.column_stack(list(packed.values()))
 
     def _is_plain(self, name: str) -> bool:
-        """Whether it holds texts, numbers or booleans, and not times, lists or other objects."""
+        """Whether it holds texts, numbers or booleans, and not row numbers, times, lists or other objects."""
+        if _ROW_NUMBERS.fullmatch(name):
+            return False
         nw, native = self._nw, self._column(name)
         column = nw.from_native(
             native.to_series() if self._names[name] in self._levels else native, series_only=True

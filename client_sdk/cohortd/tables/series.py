@@ -6,11 +6,13 @@ Each library is used directly: narwhals cannot join texts, and numbers distinct 
 import sys
 from collections.abc import Sequence
 from contextlib import suppress
+from decimal import Decimal
 from typing import Any
 
 import numpy as np
 
 from cohortd.arrays import Array, Coded, Joined, Values, series_library, to_floats
+from cohortd.columns import label_text
 from cohortd.errors import InvalidRequest
 
 
@@ -24,6 +26,8 @@ def read_ids(column: Any) -> Sequence[Any] | Array | Joined:
     """A data frame's integers turn into floats beside a null, so there whole floats are integers again."""
     ids = read(column, names=True)
     ids = ids.decoded() if isinstance(ids, Coded) else ids
+    if isinstance(ids, np.ndarray) and ids.dtype == object and isinstance(ids[0], float | Decimal):
+        ids = [int(it) if _is_whole(it) else it for it in ids]
     null = ids.first_null if isinstance(ids, Joined) else None
     if isinstance(ids, np.ndarray) and ids.dtype.kind in "biuf":
         nulls = getattr(ids, "mask", False) | np.isnan(np.asarray(ids))
@@ -41,6 +45,11 @@ def read_ids(column: Any) -> Sequence[Any] | Array | Joined:
             )
         return ids.astype(np.uint64)
     return ids
+
+
+def _is_whole(value: object) -> bool:
+    exact = isinstance(value, Decimal) or (isinstance(value, float) and value < 2**53)
+    return exact and label_text(value).isdecimal()
 
 
 def _from_pandas(column: Any, names: bool) -> Values:
@@ -72,7 +81,8 @@ def _from_polars(column: Any, names: bool) -> Values:
             return Joined.of(joined.cast(pl.Binary).item(), len(column), null) or column.to_list()
         if dtype != pl.Enum:
             column = column.cast(pl.Enum(column.unique().drop_nulls().cast(pl.String)))
-        codes = column.to_physical().cast(pl.Int32).fill_null(-1).to_numpy()
+        codes = column.to_physical()
+        codes = (codes.cast(pl.Int32).fill_null(-1) if codes.null_count() else codes).to_numpy()
         return Coded(column.dtype.categories.to_list(), codes)
     if dtype in (pl.List, pl.Array) and not names:
         rows = (column.arr.to_list() if dtype == pl.Array else column).drop_nulls()
