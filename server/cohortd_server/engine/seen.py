@@ -31,6 +31,7 @@ class _Noted:
     """Keys, by the second of `time.monotonic` in which they came."""
     waiting_ids: Counter[Hashable] = field(default_factory=Counter)
     """How many, by sender."""
+    passed_over: set[Hashable] = field(default_factory=set)
     times: Array = field(default_factory=lambda: np.zeros(0, np.uint32))
     """By row: when this replica last saw the client."""
 
@@ -65,12 +66,16 @@ class SeenLately:
                 keys = ids.keys.copy()  # a view would hold the whole request
                 noted.waiting.setdefault(math.ceil(time.monotonic()), []).append(keys)
                 noted.waiting_ids[sender] += len(ids)
+            else:
+                noted.passed_over.add(sender)
 
     def store(self, mirror: Mirror, call: CallContext, *, exactly: bool = False) -> None:
         """Renew the stored times that have fallen well behind, or if `exactly`, all that are behind."""
         with self._lock:
             noted = self._noted.get(mirror) or _Noted()
-            waiting, noted.waiting, noted.waiting_ids = noted.waiting, {}, Counter()
+            # One that sends without pause works off its excess, or its large requests would slow its rounds.
+            excess = Counter({it: noted.waiting_ids[it] - _MOST_WAITING for it in noted.passed_over})
+            waiting, noted.waiting, noted.waiting_ids, noted.passed_over = noted.waiting, {}, +excess, set()
 
         read = transaction.read if exactly else transaction.glance
         for second, parts in waiting.items():
