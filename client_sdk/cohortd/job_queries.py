@@ -12,9 +12,10 @@ from cohortd.job_handle import JobHandle, RoundRef
 from cohortd.reports import Summary
 from cohortd.sharing import Queue, Waiter
 from cohortd.stats import Stats
-from cohortd.transport import messages
+from cohortd.transport import messages, wire
 from cohortd.transport.channels import Call
 from cohortd.transport.messages import call, read
+from cohortd.v1.selection_pb2 import GetClientStatsResponse
 
 
 class JobQueries(JobHandle):
@@ -59,13 +60,13 @@ class JobQueries(JobHandle):
     def _stats(self, ids: AnyCandidates) -> Call[Stats]:
         """One record for each id, in order. A client never seen has the starting values."""
         sent = as_ids(ids)
-        return call(
-            "GetClientStats",
-            lambda answer: Stats(answer.stats, sent.ids),
-            population=self.population,
-            job=self.name,
-            server=self.server,
-            ids=messages.packed_ids(sent.packed_ids),
+
+        def finish(answer: bytes) -> Stats:
+            return Stats(wire.bodies(answer).get(GetClientStatsResponse.STATS_FIELD_NUMBER, b""), sent.ids)
+
+        fields = {"population": self.population, "job": self.name, "server": self.server}
+        return messages.unparsed_call(
+            "GetClientStats", finish, fields | {"ids": messages.packed_ids(sent.packed_ids)}
         )
 
     def _summary(self, by: str = "speed") -> Call[Summary]:
@@ -96,7 +97,9 @@ class JobQueries(JobHandle):
         """
         return call(
             "ListClients",
-            lambda answer: Page(Stats(answer.stats, answer.ids)[:], answer.next_page_token),
+            lambda answer: Page(
+                Stats(answer.stats.SerializeToString(), answer.ids[:])[:], answer.next_page_token
+            ),
             population=self.population,
             job=self.name,
             server=self.server,

@@ -2,7 +2,6 @@
 
 import dataclasses
 from collections.abc import Iterator, Sequence
-from functools import cached_property
 from typing import Any, overload
 
 import numpy as np
@@ -22,6 +21,7 @@ _WIRE_TYPES = {
     FieldDescriptor.TYPE_DOUBLE: "<f8",
     FieldDescriptor.TYPE_BOOL: "?",
 }
+_COLUMNS = [(it.name, it.number, _WIRE_TYPES[it.type]) for it in clients_pb2.ClientStats.DESCRIPTOR.fields]
 
 
 class Stats(Tabular, Sequence[ClientStats]):
@@ -30,8 +30,10 @@ class Stats(Tabular, Sequence[ClientStats]):
     For many clients, use `column`, or convert it to a data frame, which has a column for each field.
     """
 
-    def __init__(self, message: clients_pb2.ClientStats, ids: Sequence[ClientId] | Array) -> None:
-        self._message, self._ids = message, ids
+    def __init__(self, encoded: bytes | memoryview, ids: Sequence[ClientId] | Array) -> None:
+        """The columns are views of an encoded `ClientStats`: protobuf would make an object of each value."""
+        bodies, self._ids = wire.bodies(encoded), ids
+        self._arrays = {name: np.frombuffer(bodies.get(at, b""), kind) for name, at, kind in _COLUMNS}
 
     def column(self, name: str) -> Array:
         """One field of every record, in order, with NaN for unknown."""
@@ -39,17 +41,6 @@ class Stats(Tabular, Sequence[ClientStats]):
             raise unknown_name("column", name, _FIELDS)
         kind = _FIELDS[name].type
         return self._arrays[name].astype(kind if isinstance(kind, type) else float)
-
-    @cached_property
-    def _arrays(self) -> dict[str, Array]:
-        """Views of the encoded columns: protobuf would make a Python object for each value."""
-        bodies = {
-            number: body for number, _, body in wire.scan(memoryview(self._message.SerializeToString()))
-        }
-        return {
-            field.name: np.frombuffer(bodies.get(field.number) or b"", _WIRE_TYPES[field.type])
-            for field in self._message.DESCRIPTOR.fields
-        }
 
     @overload
     def __getitem__(self, at: int) -> ClientStats: ...
@@ -62,7 +53,7 @@ class Stats(Tabular, Sequence[ClientStats]):
         ids = self._ids[at]
         columns: list[Any] = [ids.tolist() if isinstance(ids, np.ndarray) else ids]
         for name, field in _FIELDS.items():
-            values = getattr(self._message, name)[at]
+            values = self._arrays[name][at].tolist()
             if name == "last_round":
                 values = [int(value) if value == value else None for value in values]
             elif field.default is None:

@@ -28,10 +28,16 @@ def new_request_id() -> str:
 
 def call(method: str, finish: Callable[[Any], T], **fields: Any) -> Call[T]:
     """A call of `method`, whose response goes to `finish`. It gets a request id if it takes one."""
-    request, response = wire.message_classes(method)
+    response = wire.message_classes(method)[1]
+    return unparsed_call(method, lambda answer: finish(response.FromString(answer)), fields)
+
+
+def unparsed_call(method: str, finish: Callable[[bytes], T], fields: dict[str, Any]) -> Call[T]:
+    """`call`, with the response left encoded."""
+    request = wire.message_classes(method)[0]
     if "request_id" in request.DESCRIPTOR.fields_by_name:
         fields["request_id"] = fields.get("request_id") or new_request_id()
-    return Call(method, _encode(request, fields), lambda answer: finish(response.FromString(answer)))
+    return Call(method, _encode(request, fields), finish)
 
 
 def _encode(message: Any, given: dict[str, Any]) -> wire.Parts:

@@ -109,6 +109,11 @@ def scan(data: memoryview, most: float = math.inf) -> list[tuple[int, memoryview
     return fields
 
 
+def bodies(data: bytes | memoryview) -> dict[int, memoryview]:
+    """Views of the length-delimited fields, by number."""
+    return {number: body for number, _, body in scan(memoryview(data)) if body is not None}
+
+
 def _read_varint(data: memoryview, at: int) -> tuple[int, int]:
     """The value, and where it ends."""
     value = shift = 0

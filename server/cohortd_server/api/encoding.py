@@ -118,6 +118,7 @@ def with_stats(response: Any, columns: Mapping[str, Array]) -> bytes:
     return b"".join((response.SerializeToString(), *stats))
 
 
+@cache
 def strategy(kind: type[Strategy]) -> inspection_pb2.Strategy:
     parameters = [
         inspection_pb2.Parameter(name=name, default_value=str(field.default), description=field.description)

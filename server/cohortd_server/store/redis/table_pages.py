@@ -63,14 +63,24 @@ def encode(population: Population, key: TableKey, rows: Array) -> Pages:
     table, size, width = population.tables[key], population.stored_bytes(key), _page_rows(population, key)
     numbers = sorted_distinct(rows // width)
     records = table.read((numbers[:, None].astype(np.intp) * width + np.arange(width)).ravel())
-    held = table.is_held(records)
-    counts = np.count_nonzero(held.reshape(-1, width), axis=1)
-    if key[0] == "attribute":  # most clients have these, and the records are small
-        pages = records.view(f"V{size * width}")[counts > 0]
-        return Pages(numbers, np.cumsum(counts > 0) * size * width, pages.tobytes())
-    at = np.flatnonzero(held)
-    entries = np.empty(len(at), _entry(size))
-    entries["place"], entries["record"] = at % width, cut(records, size)[at]
+    held, records = table.is_held(records).reshape(-1, width), cut(records, size).reshape(-1, width)
+    counts = held.sum(axis=1)
+    # Whichever kind is shorter. Most clients have an attribute, and its records are small.
+    full = counts >= (1 if key[0] == "attribute" else width * size / (size + 2))
+    ends, data = np.arange(1, np.count_nonzero(full) + 1) * (width * size), records[full].tobytes()
+    if len(ends) == len(numbers):
+        return Pages(numbers, ends, data)
+    listed = _listed(numbers[~full], records[~full], held[~full], counts[~full])
+    return Pages(
+        np.append(numbers[full], listed.numbers), np.append(ends, listed.ends + len(data)), data + listed.data
+    )
+
+
+def _listed(numbers: Array, records: Array, held: Array, counts: Array) -> Pages:
+    """`records` and `held` have a row for each page."""
+    places = held.nonzero()[1]
+    entries = np.empty(len(places), _entry(records.itemsize))
+    entries["place"], entries["record"] = places, records[held]
     ends, used = np.cumsum(counts) * entries.itemsize, counts > 0
     data = np.insert(entries.view(np.uint8), ends[used], counts[used])
     return Pages(numbers, ends + np.cumsum(used), data.tobytes())
