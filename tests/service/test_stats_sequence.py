@@ -22,7 +22,7 @@ def test_it_reads_as_a_list_and_as_columns(ids):
         name: [math.nan if (value := getattr(record, name)) is None else value for record in RECORDS]
         for name in clients_pb2.ClientStats.DESCRIPTOR.fields_by_name
     }
-    stats = Stats(clients_pb2.ClientStats(**columns), ids)
+    stats = Stats(clients_pb2.ClientStats(**columns).SerializeToString(), ids)
     assert stats == RECORDS == pickle.loads(pickle.dumps(stats))
     assert stats != RECORDS[1:]
     for at in (0, 1, -1, slice(5, None, 7), slice(None, None, -1), slice(9_000, None)):

@@ -39,6 +39,8 @@ class ClientColumns:
     warnings: list[str] = field(default_factory=list)
     rows: Array | None = None
     """In the population's directory, if whoever gathered these has just looked them up."""
+    places: Array | None = None
+    """If given, the columns are a whole table's, and these clients' values stand here in them."""
     stands_for: Array | None = None
     """If these are a sample of a fleet: how many of its devices each represents."""
 

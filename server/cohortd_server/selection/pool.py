@@ -17,6 +17,7 @@ from cohortd_server.selection.columns import is_unknown
 from cohortd_server.selection.presence.table import STAY
 from cohortd_server.selection.request import SelectRequest
 from cohortd_server.selection.signals import conflict, registry, reliability, speed, stay
+from cohortd_server.selection.state.arrays import nth
 from cohortd_server.selection.state.ids import Ids, scramble
 from cohortd_server.selection.state.layout import TableKey, table_key
 from cohortd_server.selection.state.population import Population
@@ -24,6 +25,7 @@ from cohortd_server.selection.state.records import JobRecord, ServerRecord
 
 _FEW = 512  # for these, a contiguous copy of a field would cost more memory than it saves time
 _SOME, _SCANS = 4_096, 3  # for these, a call costs as much as its clients, so many fields are read at once
+_CHUNK = 32_768  # keeps several passes in cache
 
 
 def fill_with_median(values: Array, default: float = 0.0) -> Array:
@@ -160,7 +162,7 @@ class Pool:
         """A candidate column, with registered values in its gaps. None if it was never sent or registered."""
         sent = self.context.request.candidates.columns.get(name)
         key = self.context.population.attributes.get(name)
-        values = None if sent is None else self.of_request(sent)
+        values = None if sent is None else self._of_sent(sent)
         if key is None or (values is not None and not is_unknown(values).any()):
             return values
         if classes := key[3:]:
@@ -174,6 +176,14 @@ class Pool:
         if (values.shape, values.dtype) != (registered.shape, registered.dtype):
             raise InvalidRequest(f"{name} has another type or number of classes than the registered {name}")
         return np.where(is_unknown(values), registered.T, values.T).T
+
+    def _of_sent(self, column: Array) -> Array:
+        places = self.context.request.candidates.places
+        return (
+            self.of_request(column)
+            if places is None
+            else column.take(self.of_request(places), 0, mode="clip")
+        )
 
     def numbers(self, name: str) -> Array:
         """A numeric candidate column, all NaN if there is none."""
@@ -256,10 +266,13 @@ class Pool:
         keys = self.context.request.candidates.ids.keys
         keys = self.of_request(keys) if indexes is None else keys.take(self.positions(indexes))
         bits = keys >> np.uint64(32)  # folded in, or ids that differ only up there would be drawn together
-        bits ^= keys
-        bits ^= np.uint64(next(self.context.salts))
-        bits = scramble(bits)
-        bits >>= np.uint64(1)
+        salt = np.uint64(next(self.context.salts))
+        for start in range(0, len(bits), _CHUNK):
+            part = bits[start : start + _CHUNK]
+            part ^= keys[start : start + _CHUNK]
+            part ^= salt
+            scramble(part)
+            part >>= np.uint64(1)
         return bits.view(np.int64)
 
     def noise(self) -> Array:
@@ -287,7 +300,7 @@ class Pool:
             return np.empty(0, np.intp)
         if score.dtype.kind != "f" or np.isnan(score.max()):
             score = np.where(np.isnan(score), -np.inf, score)
-        cut = np.partition(score, size - count)[size - count] if count < size else -np.inf
+        cut = nth(score, size - count) if count < size else -np.inf
         contenders = (score >= cut).nonzero()[0]
         score = score.take(contenders)
         if among is not None:

@@ -91,11 +91,12 @@ class PresenceTable:
         return present
 
     def candidates(self, rows: Array) -> ClientColumns:
-        """These devices. Their ids and labels hold only until the lock is released."""
+        """These devices. What it has of them holds only until the lock is released."""
         return ClientColumns(
             self.directory.ids(rows),
             sent_as_text=True,
-            columns={name: values.take(rows, 0, mode="clip") for name, values in self.columns.items()},
+            columns=self.columns,
+            places=rows,
             labels={name: known.ids(np.arange(1, known.size)) for name, known in self._labels.items()},
         )
 

@@ -1,12 +1,14 @@
 """Growing and reading long arrays."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 
 from cohortd.columns import Array
 
 _CACHE_BYTES, _LINE_BYTES, _FEW_READS = 16 << 20, 64, 4_096
+_MANY, _STRIDE = 20_000, 257
 
 
 def with_room(size: int) -> int:
@@ -58,6 +60,21 @@ def gather(values: Array, at: Array) -> Array:
 def aligned(values: Array) -> Array:
     """A column read in place can start at any byte, which slows every pass over it."""
     return values if values.flags.aligned else values.copy()
+
+
+def nth(values: Array, rank: int) -> Any:
+    """The value at this place in sorted order. `np.partition` takes 20 times as long if most are equal."""
+    if (
+        len(values) > _MANY
+        and (sample := np.sort(values[::_STRIDE]))[len(sample) // 4] == sample[-len(sample) // 4]
+    ):
+        usual = sample[len(sample) // 2]
+        others = values[values != usual]
+        ties, lower = len(values) - len(others), np.count_nonzero(others < usual)
+        if lower <= rank < lower + ties:
+            return usual
+        values, rank = others, rank if rank < lower else rank - ties
+    return np.partition(values, rank)[rank]
 
 
 def sorted_distinct(values: Array) -> Array:

@@ -6,12 +6,13 @@ from pydantic import Field
 
 from cohortd.columns import Array
 from cohortd_server.selection.pool import Pool, fill_with_median
+from cohortd_server.selection.state.arrays import nth
 from cohortd_server.selection.strategies.base import NOBODY, Choice, Strategy
 
 
 def _quantile(values: Array, share: float) -> float:
     rank = min(int(len(values) * share), len(values) - 1)
-    return float(np.partition(values, rank)[rank])
+    return float(nth(values, rank))
 
 
 class Oort(Strategy):
@@ -102,7 +103,7 @@ class Oort(Strategy):
         if not places:
             return NOBODY
         score, rank = score.take(tried), max(len(tried) - 1 - places, 0)
-        near = np.flatnonzero(score >= self.cut_off * np.partition(score, rank)[rank])
+        near = np.flatnonzero(score >= self.cut_off * nth(score, rank))
         picks: Array = tried[near[pool.subset(tried[near]).weighted(score[near], places)]]
         return picks
 
