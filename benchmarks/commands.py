@@ -2,13 +2,14 @@
 
 import subprocess
 import sys
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
 
 from benchmarks.fleet import Fleet
 from benchmarks.timing import Trial, plain
-from cohortd import Candidates
+from cohortd import Candidates, NotFound
 
 COHORTD = [sys.executable, "-m", "cohortd_server"]
 
@@ -53,7 +54,8 @@ def trials(fleet: Fleet, count: int, address: str, folder: Path) -> dict[str, Tr
         return command("select", path, "--job", "bench", "--strategy", "ucb", "--count", count)
 
     def register_anew():
-        fleet.client.delete_population(unseen := f"{fleet.population}-new")
+        with suppress(NotFound):
+            fleet.client.delete_population(unseen := f"{fleet.population}-new")
         return command("register", path, "--population", unseen, shared=False)
 
     def forget():

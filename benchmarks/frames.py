@@ -68,7 +68,7 @@ def _stats(fleet: Fleet) -> dict[str, Trial]:
 
 
 def frames(bench: Bench) -> None:
-    """In the column of arrays, texts are Python lists, which are quicker than numpy's strings."""
+    """Under `arrays`, texts are Python lists. A round from frames includes making the frame of results."""
     rows = []
     for size in bench.sizes(1_000, 1_000_000):
         for id_kind, holds in (("uint64", "numbers"), ("string", "texts and nulls")):

@@ -3,6 +3,7 @@
 import numbers
 import re
 from collections.abc import Collection, Mapping
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -15,23 +16,34 @@ from cohortd.tables import headings, libraries
 _ROW_NUMBERS = re.compile(r"index|level_\d+|Unnamed: \d+|__index_level_\d+__")  # as pandas names them
 
 
+@lru_cache(64)
+def _meanings(
+    columns: tuple[Any, ...], levels: tuple[Any, ...], known: tuple[str, ...]
+) -> tuple[dict[str, Any], list[Any], list[str]]:
+    """Each heading by what it means, the index's levels that no column repeats, and the label counts."""
+
+    def meaning(name: object) -> str:
+        """The name of the built-in column, however it is cased or spaced. Others keep their own."""
+        spelt = headings.spelt(headings.heading(str(name)), known)
+        counts = "label_counts" in known and headings.classes([spelt])
+        return spelt if spelt == "id" or spelt in known or counts else str(name)
+
+    if nested := [name for name in columns if isinstance(name, tuple)]:
+        raise InvalidRequest(f"the column {nested[0]} has headings on several levels: give each one name")
+    kept = [name for name in levels if meaning(name) not in map(meaning, columns)]
+    names = headings.distinct([(meaning(name), name) for name in (*columns, *kept)])
+    return names, kept, headings.classes(names if "label_counts" in known else ())
+
+
 class Frame:
     """Its columns are handed on as their library holds them. A named pandas index counts as columns."""
 
     def __init__(self, native: Any, known: Mapping[str, Column]) -> None:
         self._nw, self._known = libraries.narwhals(), known
-        self._frame = self._opened(native)
-        self._index = self._nw.maybe_get_index(self._frame)
-        columns = list(self._frame.columns)
-        if nested := [name for name in columns if isinstance(name, tuple)]:
-            raise InvalidRequest(f"the column {nested[0]} has headings on several levels: give each one name")
-        levels = [] if self._index is None else [name for name in self._index.names if name is not None]
-        self._levels = [name for name in levels if self._meaning(name) not in map(self._meaning, columns)]
-        names = [(self._meaning(name), name) for name in columns + self._levels]
-        counts = headings.classes(headings.heading(name) for name, _ in names if "label_counts" in known)
-        self._names = headings.distinct(
-            [(it if (it := headings.heading(name)) in counts else name, given) for name, given in names]
-        )
+        frame = self._opened(native)
+        self._frame, self._index = frame.to_native(), self._nw.maybe_get_index(frame)
+        levels = () if self._index is None else tuple(it for it in self._index.names if it is not None)
+        self._names, self._levels, counts = _meanings(tuple(frame.columns), levels, tuple(known))
         self._classes = [] if "label_counts" in self._names else counts
         if "id" not in self._names:
             raise InvalidRequest(self._without_ids())
@@ -46,6 +58,8 @@ class Frame:
 
     def attributes(self, wanted: Collection[str] | None) -> tuple[dict[str, Any], list[str]]:
         """The other columns that are `wanted`, by default all the plain ones; and the names of the rest."""
+        if not self._others:
+            return {}, []
         by_heading = {headings.heading(name): name for name in wanted or () if name not in self._others}
         sent_as = {name: by_heading.get(headings.heading(name), name) for name in self._others}
         unasked = [name for name in self._others if sent_as[name] not in (wanted or ())]
@@ -65,15 +79,10 @@ class Frame:
             raise InvalidRequest(f"this {type(native).__name__} cannot be read: {error}") from None
         return frame.collect() if isinstance(frame, nw.LazyFrame) else frame
 
-    def _meaning(self, name: object) -> str:
-        """The name of the built-in column, however it is cased or spaced. Others keep their own."""
-        spelt = headings.spelt(headings.heading(str(name)), self._known)
-        return spelt if spelt == "id" or spelt in self._known else str(name)
-
     def _column(self, name: str) -> Any:
         if (given := self._names[name]) in self._levels:
             return self._index.get_level_values(given)
-        return self._frame.get_column(given).to_native()
+        return self._frame[given]  # several times quicker than through narwhals
 
     def _label_counts(self) -> Array:
         columns = {name: self._column(name) for name in self._classes}
