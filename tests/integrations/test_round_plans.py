@@ -2,11 +2,13 @@
 
 import dataclasses
 import functools
+import itertools
+import time
 
 import pytest
 
 from cohortd import Job
-from cohortd.adapters import rounds
+from cohortd.adapters import open_round, rounds
 from cohortd.adapters.metrics import MetricReader, Reply
 from cohortd.columns import Outcome
 from tests.integrations import nvflare_sites
@@ -89,3 +91,22 @@ def test_the_transfer_time_is_what_training_leaves():
     columns = MetricReader(None).results(replies, withhold=True).columns
     assert list(columns["duration_seconds"]) == [10] * 4
     assert list(columns["transfer_seconds"]) == pytest.approx([3, 1, float("nan"), float("nan")], nan_ok=True)
+
+
+@pytest.mark.parametrize("api", [MessageApi, LegacyApi, WorkflowApi])
+@pytest.mark.parametrize(("named", "mean"), [(None, 1), ("fair", 2)])
+def test_the_default_strategy_gives_the_first_round_a_deadline(
+    api, federation, new_job, monkeypatch, named, mean
+):
+    monkeypatch.setattr(open_round, "_POLLING_SECONDS", 0)
+    sites, turns, job = federation.connect(*"abcd"), itertools.count(), new_job(named)
+
+    def second_is_slow(site):
+        if next(turns):
+            site.value = 3.0
+            time.sleep(2)
+
+    for site in sites:
+        site.on_train = functools.partial(second_is_slow, site)
+    assert api.run(federation, api.wrap(api.fedavg(0.5), job)) == pytest.approx(mean)
+    eventually(lambda: sum(s.completed for s in stats(job, sites)) == 2)

@@ -15,6 +15,9 @@ from cohortd.columns import ClientId, Outcome
 WORK_KEY = "work"
 """Under which a client finds its multiple of the usual local training."""
 
+_MARGIN = 1.1
+_POLLING_SECONDS = 4.0  # Flower's nodes may start a task this far apart
+
 Report = Callable[[Cohort, Mapping[ClientId, Reply], bool], None]
 """Hands in some of a cohort's replies, and says whether they are its last."""
 
@@ -35,8 +38,15 @@ class OpenCohort:
     required: set[Node] = field(default_factory=set)
     """Those that the quorum still waits for in any case."""
     deadline_seconds: float = math.inf
+    """If there is none though some are dispensable, it is set once the others have completed."""
     dispensable: int = 0
     """How many of the quorum the round can do without, once they are past the deadline."""
+
+    def completed(self, node: Node, seconds: float) -> None:
+        self.missing -= 1
+        self.required.discard(node)
+        if self.missing == self.dispensable > 0 and self.deadline_seconds == math.inf:
+            self.deadline_seconds = max(_MARGIN * seconds, seconds + _POLLING_SECONDS)
 
 
 class OpenRound:
@@ -144,8 +154,7 @@ class OpenRound:
             if reply and not late:
                 self._replies[node] = reply
                 if reply.outcome == Outcome.COMPLETED and not (earlier and earlier.outcome == reply.outcome):
-                    self.members[node].missing -= 1
-                    self.members[node].required.discard(node)
+                    self.members[node].completed(node, 0 if since is None else time.monotonic() - since)
             self.changed.notify_all()
             if late:  # under the lock, so that the next selection finds the node either busy or reported
                 self._hand_in({node: reply or Reply(Outcome.CANCELLED)})

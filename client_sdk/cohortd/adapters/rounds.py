@@ -276,10 +276,11 @@ class Rounds:
         quorum = options.get("quorum") or len(cohort.primary)
         self.latest, self.current.connected = cohort, link.connected
         part = OpenCohort(cohort, ids, quorum, self._required(ids, options))
-        if cohort.deadline_seconds and self._keeps_deadline(cohort) and "quorum" not in options:
+        may_cut = cohort.deadline_seconds or self._is_first_trial(cohort, len(candidates), options)
+        if may_cut and self._keeps_deadline(cohort) and "quorum" not in options:
             # Half are waited for in any case, lest a round that slows everyone down rest on very few.
             share = max(self.assumed.min_share, 0.5)
-            part.deadline_seconds = max(cohort.deadline_seconds, _SHORTEST_DEADLINE)
+            part.deadline_seconds = max(cohort.deadline_seconds or math.inf, _SHORTEST_DEADLINE)
             part.dispensable = max(0, quorum - max(options.get("min_count", 1), math.ceil(share * quorum)))
         self.current.add(part)
         favours_size = self.job.strategy == "data_weighted" and not cohort.fallback
@@ -289,6 +290,15 @@ class Rounds:
                 "with no backups, bandwidth budget, groups, or required or preferred clients"
             )
         return list(ids)
+
+    def _is_first_trial(self, cohort: Cohort, candidates: int, options: Mapping[str, Any]) -> bool:
+        """The default strategy tries unknown clients without waiting for the slower half of them.
+
+        The service cannot say how long that is before it has timed any, so the first round has to find out.
+        """
+        constrained = self.job.constraints or options.get("constraints")
+        has_choice = 2 * len(cohort.primary) <= candidates and "concurrency" not in options
+        return self.job.strategy in (None, "adaptive") and has_choice and not (constrained or cohort.fallback)
 
     def _keeps_deadline(self, cohort: Cohort) -> bool:
         """Clients that time themselves leave out the way there and back, and so would the deadline."""
