@@ -1,6 +1,7 @@
 """`cohortd race`."""
 
 import os
+import signal
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Annotated
@@ -42,6 +43,7 @@ def race(
         )
     from cohortd_server.simulation.extras import needs_extra
 
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the temporary folder goes too
     with TemporaryDirectory(prefix="cohortd-race-") as scratch:
         os.environ.setdefault("MPLCONFIGDIR", scratch)  # else it keeps a list of fonts in the user's home
         with needs_extra("race"):
