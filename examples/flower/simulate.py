@@ -12,7 +12,8 @@ from flwr.simulation import run_simulation
 
 NODES, ROUNDS, TARGET = 20, 30, 0.88
 
-client_app, server_app = ClientApp(), ServerApp()
+client_app = ClientApp()
+server_app = ServerApp()
 
 
 @client_app.train()
