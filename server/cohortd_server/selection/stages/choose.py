@@ -21,13 +21,13 @@ def choose(screening: Screening, target: Target) -> Draft:
     The choice also ranks a reserve, as long as the most backups that the cohort may get.
     """
     pool, request = screening.eligible, screening.eligible.context.request
-    places = limits.COHORT if request.strategy.sizes_itself else target.count
+    places = limits.COHORT if request.strategy.evaluates else target.count
     quotas = Quotas(screening, places, target.in_flight) if request.has_quotas else None
     draft = Draft(screening, target, screening.counts(), quotas)
     draft.check_enough(len(pool), max(target.least_primaries, target.least_members))
     if count := min(target.count, len(pool)):
         try:
-            draft.choice = _ask_strategy(pool, count, None if request.strategy.sizes_itself else quotas)
+            draft.choice = _ask_strategy(pool, count, None if request.strategy.evaluates else quotas)
         except NotEnoughClients as refusal:  # a strategy does not know who was excluded
             raise NotEnoughClients.explained(str(refusal), draft.excluded) from None
         draft.primary = draft.choice.primary

@@ -63,9 +63,10 @@ class Strategy(BaseModel):
 
     name: ClassVar[str]
     sizes_itself: ClassVar[bool] = False
-    """Whether it takes no count, and returns as many primaries as it likes, which must meet any quotas."""
+    """Whether it takes no count, and returns as many primaries as it likes."""
     evaluates: ClassVar[bool] = False
-    """Whether its rounds test a model. They need a job of their own, and teach other jobs nothing."""
+    """Whether its rounds test a model. They need a job of their own, and teach other jobs nothing.
+    It meets the request's quotas itself: see `EvaluatingStrategy`."""
     takes_sample: ClassVar[bool] = False
     """Whether a sample of a large checked-in fleet will do, weighted by `Pool.stands_for`."""
     sample_has_used: ClassVar[UsedInSample] = "some"

@@ -102,7 +102,7 @@ def _completed(held: Array, need: Array, taken: Array) -> Array:
         gains[taken] = 0
         if not gains.any():  # only fractions that were lost to rounding are missing
             break
-        count = min(max(1, int(missing @ prices / gains.max() / _GREEDY_PARTS)), np.count_nonzero(gains))
+        count = min(max(1, int(missing @ prices / gains.max() / _GREEDY_PARTS)), int(np.count_nonzero(gains)))
         new = np.flatnonzero(gains >= np.partition(gains, -count)[-count])
         new = new[np.argsort(-gains[new], kind="stable")[:count]]
         taken, missing = np.concatenate((taken, new)), missing - held[new].sum(axis=0)

@@ -72,7 +72,8 @@ def _digits(pool: Pool, name: str) -> Array:
         return _quartiles(pool.required("num_samples"))
     if name == "labels":
         counts = pool.required("label_counts")
-        return np.where(np.isnan(counts[:, 0]), counts.shape[1], counts.argmax(axis=1))
+        digits = np.where(np.isnan(counts[:, 0]), counts.shape[1], counts.argmax(axis=1))
+        return digits
     raise unknown_name("stratum", name, {"speed", "size", "labels", *attributes})
 
 
