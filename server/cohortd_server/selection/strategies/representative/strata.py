@@ -64,16 +64,15 @@ def _digits(pool: Pool, name: str) -> Array:
         keys = labels(pool, name)
         distinct = sorted_distinct(keys)
         limits.check(f"strata by {name}", len(distinct), limits.LABELS, "use a coarser attribute")
-        digits: Array = np.searchsorted(distinct, keys)
-        return digits
+        return distinct.searchsorted(keys)
     if name == "speed":
         return _quartiles(pool.known_seconds())
     if name == "size":
         return _quartiles(pool.required("num_samples"))
     if name == "labels":
         counts = pool.required("label_counts")
-        digits = np.where(np.isnan(counts[:, 0]), counts.shape[1], counts.argmax(axis=1))
-        return digits
+        commonest: Array = np.where(np.isnan(counts[:, 0]), counts.shape[1], counts.argmax(axis=1))
+        return commonest
     raise unknown_name("stratum", name, {"speed", "size", "labels", *attributes})
 
 
