@@ -6,7 +6,6 @@ import sys
 from contextlib import ExitStack, closing
 from pathlib import Path
 
-import numpy as np
 import structlog
 
 from cohortd import __version__
@@ -14,6 +13,7 @@ from cohortd_server.api import monitoring
 from cohortd_server.api.access.gate import AccessSettings, Gate
 from cohortd_server.api.admission import Capacity
 from cohortd_server.api.replica import Replica
+from cohortd_server.cli.allocator import keep_freed_memory_briefly
 from cohortd_server.cli.learner_child import learner_child
 from cohortd_server.cli.stopping import stop_signal
 from cohortd_server.store.redis.connection import Connection
@@ -59,9 +59,7 @@ def run_replica(
         metrics_address = monitoring.serve(metrics_listen, replica.ready)
         stop = stop_signal()
         sys.setswitchinterval(0.0005)  # a small call waits this long for a large one, many times over
-        # glibc keeps freed memory up to twice the largest block that it has seen freed. Without this one it
-        # gives a large request's buffers back each round, and faulting them in again is slow.
-        np.empty(30 << 20, np.uint8)
+        keep_freed_memory_briefly(stop)
         gc.freeze()  # else every full collection walks all that was imported, in the middle of a call
         replica.start()
         storage = {} if redis_url else {"data_dir": str(data_dir)}

@@ -131,7 +131,7 @@ class Connection:
 
 
 def _exchange(pool: Any, command: tuple[Any, ...]) -> Any:
-    """`execute_command`, less its retries, tracing and packing in Python, which cost a round 3%."""
+    """`execute_command`, less its retries, tracing and packing in Python, which a small round would feel."""
     connection = pool.get_connection()
     try:
         connection.send_packed_command([hiredis.pack_command(command)])

@@ -1,7 +1,7 @@
 """One replica's disposable copy of a population, and the only way to change the original in Redis."""
 
 import math
-import secrets
+import os
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
@@ -159,7 +159,7 @@ class RedisMirror(Mirror):
         clients = state.population.directory.size
         if changes.new_rows is not None:
             clients = max(clients, int(changes.new_rows.max()) + 1)
-        entry = Entry(state.token, secrets.token_bytes(12), checkpointed, clients, changes)
+        entry = Entry(state.token, os.urandom(12), checkpointed, clients, changes)
         stored = msgspec.structs.replace(changes, new_ids=None, closed=list(map(msgspec.Raw, closed)))
         logged = codec.encode(msgspec.structs.replace(entry, changes=stored))
         sequence, keep = state.sequence + 1, self.commit_lock.worth_keeping
@@ -216,9 +216,9 @@ class RedisMirror(Mirror):
 
     def write_pages(self, state: LogState, pages: dict[str, Pages], sequence: int, token: bytes) -> bool:
         """Store the pages as they were at this commit, if it is still the latest. It needs no lock."""
-        batches, chain, paged = table_pages.in_batches(pages), secrets.token_hex(8), state.paged
-        links = ["", *(f"{chain}-{number}" for number in range(1, len(batches))), ""]
-        for batch, before, after in zip(batches, links, links[1:], strict=False):
+        batches, paged = table_pages.in_batches(pages), state.paged
+        marks = ["", *(os.urandom(8).hex() for _ in batches[1:]), ""]
+        for batch, before, after in zip(batches, marks, marks[1:], strict=False):
             writes = Writes(self.keys)
             writes.set_tables_pages(batch)
             arguments = writes.plan(str(sequence), paged, before, after), token, *writes.values
