@@ -77,15 +77,15 @@ class Request:
         """The same for two requests if one repeats the other."""
         payload = type(self.head)()
         payload.CopyFrom(self.head)
-        for name in _not_payload(type(payload)):
+        for name in _not_payload(payload.DESCRIPTOR):
             payload.ClearField(name)
         parts = payload.DESCRIPTOR.name.encode(), payload.SerializeToString(deterministic=True)
         return xxhash.xxh3_128_digest(b"".join((xxhash.xxh3_128_digest(self.large.data), *parts)))
 
 
 @cache
-def _not_payload(message: Any) -> set[str]:
-    return _NOT_PAYLOAD.intersection(message.DESCRIPTOR.fields_by_name)
+def _not_payload(descriptor: Any) -> set[str]:
+    return _NOT_PAYLOAD.intersection(descriptor.fields_by_name)
 
 
 def request_key(request_id: str) -> bytes:

@@ -13,7 +13,7 @@ from cohortd_server.api import monitoring
 from cohortd_server.api.access.gate import AccessSettings, Gate
 from cohortd_server.api.admission import Capacity
 from cohortd_server.api.replica import Replica
-from cohortd_server.cli.allocator import keep_freed_memory_briefly
+from cohortd_server.cli.allocator import tune_allocator
 from cohortd_server.cli.learner_child import learner_child
 from cohortd_server.cli.stopping import stop_signal
 from cohortd_server.store.redis.connection import Connection
@@ -47,6 +47,7 @@ def run_replica(
     drain_seconds: float,
     learner: bool,
 ) -> None:
+    tune_allocator()
     gate = Gate(access)
     with ExitStack() as stack:
         disk = None if redis_url else Disk(data_dir)
@@ -59,7 +60,6 @@ def run_replica(
         metrics_address = monitoring.serve(metrics_listen, replica.ready)
         stop = stop_signal()
         sys.setswitchinterval(0.0005)  # a small call waits this long for a large one, many times over
-        keep_freed_memory_briefly(stop)
         gc.freeze()  # else every full collection walks all that was imported, in the middle of a call
         replica.start()
         storage = {} if redis_url else {"data_dir": str(data_dir)}

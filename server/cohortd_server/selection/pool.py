@@ -125,7 +125,7 @@ class Pool:
         """How many clients these are, or in a sample stand for. `among` picks some of them."""
         weights = self.stands_for()
         if weights is not None:
-            return round((weights if among is None else weights[among]).sum())
+            return round(float((weights if among is None else weights[among]).sum()))
         return self._size if among is None else len(np.empty(self._size, bool)[among])
 
     @cached_property

@@ -55,8 +55,8 @@ class Table:
 
     def scan(self, field: str, places: Array) -> Array:
         """One field at these places."""
-        column = self._scanned.get(field)
-        if column is None and not (column := self._records.view(self.dtype)[field]).flags.c_contiguous:
+        column = self._scanned[field] if field in self._scanned else self._records.view(self.dtype)[field]
+        if not column.flags.c_contiguous:
             copied = sum(copy.nbytes for copy in self._scanned.values()) + column.nbytes
             if copied > self._scan_allowance * len(column):
                 values: Array = column[np.minimum(places, len(column) - 1)]
