@@ -91,6 +91,7 @@ def test_the_first_simulator_example_writes_a_report(tmp_path):
 @pytest.mark.parametrize("page", pages_with("sh not-run"))
 def test_commands_that_are_not_run_are_accepted(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    (tmp_path / "FOLDER").mkdir()
     (tmp_path / "cifar-10-binary.tar.gz").touch()
     for arguments in commands("".join(code for _, code in blocks(page, "sh not-run"))):
         command = get_command(app)
