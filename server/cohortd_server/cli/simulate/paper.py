@@ -39,7 +39,7 @@ class Size:
     worlds: int
 
 
-SCALED = {2: Size(80, 1), 3: Size(600, 1), 4: Size(200, 3)}
+SCALED = {2: Size(100, 1), 3: Size(600, 1), 4: Size(200, 3)}
 FULL = {2: Size(500, 3), 3: Size(3000, 5), 4: Size(1000, 5)}
 
 

@@ -119,10 +119,13 @@ class Simulation:
                 title=table.title,
                 box=box.SIMPLE_HEAD,
                 collapse_padding=True,
+                show_edge=False,
+                pad_edge=False,
             )
             for row in table.text_rows():
                 printed.add_row(*row)
             console.print(printed)
+            console.line()
         typer.echo(f"Report: {page}")
 
 
