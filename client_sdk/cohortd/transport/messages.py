@@ -5,8 +5,10 @@ import os
 import typing
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence, Set
 from dataclasses import is_dataclass, replace
-from functools import cache
+from functools import cache, partial
 from typing import Any, TypeVar
+
+from google.protobuf.message_factory import GetMessageClass
 
 from cohortd.answers import Cohort, Explanation, Receipt
 from cohortd.columns import ClientId, Names, as_sequence, label_text, pack_labels, pack_names
@@ -173,42 +175,46 @@ def optional(message: Any, name: str) -> Any:
 
 
 @cache
-def _reader(kind: Any) -> Callable[[Any], Any]:
-    """Type hints are slow to inspect, and an audit reads a million members."""
-    hints, nullable, converters = typing.get_type_hints(kind), [], {}
-    for name, hint in hints.items():
-        if type(None) in typing.get_args(hint):
-            nullable.append(name)
-            hint = typing.get_args(hint)[0]
-        if converter := _converter(hint):
-            converters[name] = converter
+def _reader(kind: Any, descriptor: Any) -> Callable[[Any], Any]:
+    """Type hints are slow to inspect, and protobuf is slow to give a field that is not set."""
+    unset, empties, by_field = {}, [], {}
+    for name, hint in typing.get_type_hints(kind).items():
+        field, nullable = descriptor.fields_by_name[name], type(None) in typing.get_args(hint)
+        by_field[field] = name, (convert := _converter(typing.get_args(hint)[0] if nullable else hint, field))
+        if nullable or not convert:
+            unset[name] = None if nullable else field.default_value
+        elif is_dataclass(hint):
+            empties.append((name, partial(convert, GetMessageClass(field.message_type)())))
+        else:
+            empties.append((name, typing.get_origin(hint)))
 
     def read_one(message: Any) -> Any:
-        fields = {name: getattr(message, name) for name in hints}
-        for name in nullable:
-            if not message.HasField(name):
-                fields[name] = None
-        for name, convert in converters.items():
-            if fields[name] is not None:
-                fields[name] = convert(fields[name])
+        fields = unset.copy()
+        for field, value in message.ListFields():
+            name, convert = by_field.get(field, ("", None))
+            if name:
+                fields[name] = convert(value) if convert else value
+        for name, make in empties:
+            if name not in fields:
+                fields[name] = make()
         return kind(**fields)
 
     return read_one
 
 
-def _converter(hint: Any) -> Callable[[Any], Any] | None:
+def _converter(hint: Any, field: Any) -> Callable[[Any], Any] | None:
     """From protobuf's value of a field, unless that will do."""
     if is_dataclass(hint):
-        return _reader(typing.cast(Any, hint))
+        return _reader(typing.cast(Any, hint), field.message_type)
     if (origin := typing.get_origin(hint)) is not list:
         return _as_dict if origin is dict else None
-    item = _converter(typing.get_args(hint)[0])
+    item = _converter(typing.get_args(hint)[0], field)
     return (lambda items: list(map(item, items[:]))) if item else operator.itemgetter(slice(None))
 
 
 def read(kind: Callable[..., T], message: Any) -> T:
     """A dataclass from the message with the same fields."""
-    value: T = _reader(kind)(message)
+    value: T = _reader(kind, message.DESCRIPTOR)(message)
     return value
 
 
@@ -227,7 +233,8 @@ def as_checked_in(texts: Iterable[Any], is_number: Iterable[bool]) -> list[Clien
 
 
 def read_cohort(response: selection_pb2.SelectClientsResponse, sent: Candidates | None) -> Cohort:
-    primary, backup, unfunded = (_picked(response, name, sent) for name in ("primary", "backup", "unfunded"))
+    primary, backup = _picked(response, "primary", sent), _picked(response, "backup", sent)
+    unfunded = _picked(response, "unfunded", sent)
     gateways: dict[ClientId, str] = {}
     if sent is None:
         is_number = iter(response.checked_in.is_number)

@@ -46,7 +46,11 @@ class ClientNames:
 
 def described(mirror: Mirror, call: CallContext, rounds: list[Round], with_members: bool) -> list[RoundInfo]:
     """Open rounds must be copies."""
-    rows = (round_.members["row"][: None if with_members else round_.required] for round_ in rounds)
+    rows = (
+        it.members["row"][: None if with_members else it.required]
+        for it in rounds
+        if with_members or it.required
+    )
     names = ClientNames(
         mirror, call, (*rows, *(it.shadow.rows for it in rounds if it.shadow and with_members))
     )
@@ -65,7 +69,8 @@ def audited(mirror: Mirror, call: CallContext, rounds: list[Round]) -> list[Audi
 def _info(round_: Round, names: ClientNames, members: list[Member]) -> RoundInfo:
     outcome, required = round_.members["outcome"], round_.members["row"][: round_.required]
     completed = outcome == _COMPLETED
-    backups = int(np.count_nonzero(round_.members["role"] == MemberRole.BACKUP.value))
+    outcomes, backups = outcome.tobytes(), round_.members["role"].tobytes().count(MemberRole.BACKUP)
+    met, awaited = meets_quorum(round_, completed), PENDING in outcomes
     return RoundInfo(
         round_id=round_.id,
         job=round_.job,
@@ -82,13 +87,12 @@ def _info(round_: Round, names: ClientNames, members: list[Member]) -> RoundInfo
         excluded=round_.excluded,
         primaries=len(outcome) - backups,
         backups=backups,
-        completed=int(np.count_nonzero(completed)),
-        pending=round_.in_flight,
+        completed=outcomes.count(_COMPLETED),
+        pending=round_.in_flight if awaited else 0,
         quorum=round_.quorum,
-        quorum_met=meets_quorum(round_, completed),
-        quorum_reachable=meets_quorum(
-            round_, completed if round_.ending else completed | (outcome == PENDING)
-        ),
+        quorum_met=met,
+        quorum_reachable=met
+        or (not round_.ending and meets_quorum(round_, completed | (outcome == PENDING))),
         required=names.of(required) if round_.required else [],
         missing_required=names.of(missing_required(round_, round_.members)) if round_.required else [],
         members=members,

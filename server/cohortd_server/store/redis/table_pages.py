@@ -5,14 +5,13 @@ are not blank, each after its place in the range, and then a byte that counts th
 Either way a page shows how long its records are, which tells how much of the layout they have.
 """
 
-from collections import defaultdict
 from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
 
 from cohortd.columns import Array
-from cohortd_server.selection.state.arrays import sorted_distinct
+from cohortd_server.selection.state.arrays import opaque, sorted_distinct
 from cohortd_server.selection.state.layout import TableKey
 from cohortd_server.selection.state.population import Population
 from cohortd_server.selection.state.table import cut
@@ -92,20 +91,24 @@ def load(population: Population, key: TableKey, pages: Mapping[bytes, bytes]) ->
     A page can be newer than the layout that is known so far. Its further fields are left to the log.
     """
     table, width = population.writable_table(key), _page_rows(population, key)
-    alike: defaultdict[tuple[int, int], list[bytes]] = defaultdict(list)
-    for number, page in pages.items():
-        alike[len(page), len(page) % 2 and page[-1]].append(number)
-    for (length, count), numbers in alike.items():
-        firsts = width * np.fromiter(map(int, numbers), np.intp, len(numbers))[:, None]
-        data = b"".join(map(pages.__getitem__, numbers))
+    numbers = np.fromiter(map(int, pages), np.intp, len(pages))
+    lengths = np.fromiter(map(len, pages.values()), np.intp, len(pages))
+    joined, ends = np.frombuffer(b"".join(pages.values()), np.uint8), np.cumsum(lengths)
+    shapes = 256 * lengths + lengths % 2 * joined[ends - 1]
+    for shape in sorted_distinct(shapes).tolist():
+        (length, count), alike = divmod(shape, 256), np.flatnonzero(shapes == shape)
+        from_each_byte: Array = np.ndarray(len(joined) - length + 1, f"V{length}", joined, strides=(1,))
+        firsts, data = width * numbers[alike, None], from_each_byte[ends[alike] - length].view(np.uint8)
         if count:
             entry = _entry(length // count - 2 - (count == 1))
-            entries: Array = np.ndarray((len(numbers), count), entry, data, strides=(length, entry.itemsize))
+            entries: Array = np.ndarray((len(alike), count), entry, data, strides=(length, entry.itemsize))
             rows, stored = firsts + entries["place"], entries["record"].ravel()
         else:
             rows, stored = firsts + np.arange(width), np.frombuffer(data, f"V{length // width}")
         size = min(stored.itemsize, population.stored_bytes(key))
-        records = np.repeat(population.blank_record(key).view(f"V{table.dtype.itemsize}"), len(stored))
-        cut(records, size)[:] = cut(stored, size)
-        held = slice(None) if count else table.is_held(records)
+        records = stored = cut(stored, size)
+        if size < table.dtype.itemsize:
+            records = np.repeat(opaque(population.blank_record(key)), len(stored))
+            cut(records, size)[:] = stored
+        held = slice(None) if count or (is_held := table.is_held(records)).all() else is_held
         table.write(rows.ravel()[held], records[held])
