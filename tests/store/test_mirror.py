@@ -36,11 +36,17 @@ def short_log(monkeypatch):
 def between_batches(monkeypatch):
     """Runs a function of the test's after each small batch of pages that a load reads."""
     monkeypatch.setattr(loader, "_TABLE_PAGES_PER_READ", 20)
-    read = table_pages.load
+    read = loader.hash_batches
 
     def arrange(action):
         batches = itertools.count()
-        monkeypatch.setattr(table_pages, "load", lambda *pages: (read(*pages), action(next(batches))))
+
+        def read_and_act(*arguments):
+            for batch in read(*arguments):
+                yield batch
+                action(next(batches))
+
+        monkeypatch.setattr(loader, "hash_batches", read_and_act)
 
     return arrange
 

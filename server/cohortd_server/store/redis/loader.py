@@ -18,6 +18,7 @@ from cohortd_server.store.redis.log import BrokenHistory, Commit, LogState
 from cohortd_server.store.redis.stored_format import Checkpoint, check_format
 
 _TABLE_PAGES_PER_READ = 4_000
+_DENSE_SHARE = 0.36  # of the rows, a little over what a table takes for dense
 _IDS_PER_READ = 1_000 * id_pages.PAGE_ROWS
 
 
@@ -33,9 +34,16 @@ def load(connection: Connection, keys: Keys) -> LogState:
         checkpoint = codec.decode(stored, Checkpoint) if stored else Checkpoint()
         state, commits = LogState(checkpoint), list[Commit]()
         for key in checkpoint.tables:
+            # The first pages wait until they show if the table is dense, or it would be laid out often.
+            gathered: dict[bytes, bytes] = {}
+            lacking = _DENSE_SHARE * checkpoint.clients * state.population.stored_bytes(key)
             for pages in hash_batches(redis, keys.table(key), _TABLE_PAGES_PER_READ):
                 commits += commits_after(redis, keys, commits[-1].sequence if commits else state.sequence)
-                table_pages.load(state.population, key, pages)
+                gathered |= pages
+                if (lacking := lacking - sum(map(len, pages.values()))) <= 0:
+                    table_pages.load(state.population, key, gathered)
+                    gathered = {}
+            table_pages.load(state.population, key, gathered)
         for job in checkpoint.catalog.jobs:
             if summary := redis.get(keys.summary(job)):
                 state.population.summaries.by_job[job] = codec.decode(summary, JobSummary)
