@@ -1,6 +1,7 @@
 """How much longer than expected a job's clients take, which sets the margins of its deadlines."""
 
 import math
+from functools import cache
 from typing import Literal
 
 import numpy as np
@@ -27,19 +28,20 @@ class Lateness(Signal):
         if event.round.exact or event.round.top_up:
             return
         seconds, finished = event.usual_seconds, event.succeeded
-        np.copyto(records["last_seconds"], seconds, where=finished & (seconds > 0))
-        claimed, measured = records["claim"] * records["claim_scale"], records["mean_duration"]
+        measured = records["mean_duration"]
+        np.copyto(records["last_seconds"], seconds, where=finished & (told := seconds > 0))
+        claimed = records["claim"] * records["claim_scale"]
         expected = np.where(claimed > 0, claimed, measured)
         # An attempt that was cut short tells something only if it was already late.
-        at = np.flatnonzero((seconds > 0) & (finished | (event.cut_short & ~(seconds <= expected))))
+        at = (told & (finished | (event.cut_short & ~(seconds <= expected)))).nonzero()[0]
         if not len(at):
             return
         seconds = np.where(finished, seconds, _BEYOND * seconds)[at].astype(np.float64)
         expected, timed, totals = expected[at], measured[at] > 0, dict(event.job.totals)
         unknown = ~(expected > 0)
         errors = np.log(seconds / np.where(unknown, 1, expected))
-        _add(totals, "timed", np.clip(errors[timed], -_WILD, _WILD))
-        if not timed.all():
+        _add(totals, "timed", np.minimum(np.maximum(errors[timed], -_WILD), _WILD))
+        if np.count_nonzero(timed) < len(timed):
             _add(totals, "claimed", errors[~timed & ~unknown])
             _add(totals, "unknown", errors[unknown])
         if "slowest_seconds" in totals or finished[at].any():
@@ -55,6 +57,7 @@ def _add(totals: dict[str, float], basis: Basis, errors: Array) -> None:
             totals[name] = keep * totals.get(name, 0) + value
 
 
+@cache
 def _names(basis: Basis) -> tuple[str, str, str]:
     return f"lateness_{basis}_count", f"lateness_{basis}_sum", f"lateness_{basis}_squares"
 

@@ -30,7 +30,7 @@ def plan(draft: Draft) -> Draft:
     slowest = None if request.concurrency else lateness.slowest_seconds(draft.pool.context.job)
     if not (request.work or slowest):
         return draft
-    members = _Members.of(draft.pool.subset(draft.primary))
+    members = _Members.of(draft.primaries)
     draft.speeds = members.usual, members.timed
     stretch: Array | float = 1.0
     if request.work:
@@ -105,7 +105,7 @@ def _waits(members: _Members, slowest: float, may_cut: bool) -> Array:
         members.given < members.usual, np.where(members.timed, if_timed, if_claimed), _SECOND_CHANCE
     )
     waits: Array = np.maximum(margins * members.usual, _LEAST_MARGIN * members.pool.history("last_seconds"))
-    if known.all():
+    if np.count_nonzero(known) == len(known):
         return waits
     if not may_cut:
         return np.where(known, waits, np.maximum(_FIRST_MARGIN * slowest, _SECOND_CHANCE * members.given))

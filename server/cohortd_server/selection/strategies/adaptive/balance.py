@@ -58,38 +58,51 @@ def fill(
     """
     if not len(places):
         return chosen
-    both, classes = np.append(chosen, among), len(mix.target)
+    if len(mix.target) == 1:
+        return np.concatenate((chosen, among[_take_turns(places, sample.tiers[among], priority[among])]))
+    both, classes = np.concatenate((chosen, among)), len(mix.target)
     likely = np.exp(2 * (priority[both] - priority[both].max()))
     weights = sizes[both] * np.float32(strength**0.5 * likely.sum() / (sizes[both] @ likely))
     excess = (mix.shares[both] - mix.target) * weights[:, None] / np.sqrt((mix.target * classes).clip(0.01))
     imbalance, excess = excess[: len(chosen)].sum(axis=0), excess[len(chosen) :]
     if len(memory.get("imbalance", b"")) == 2 * classes:
         imbalance += np.frombuffer(memory["imbalance"], "<f2")
-    picks = _take_turns(places, sample.tiers[among], priority[among], excess, imbalance)
+    picks = _take_turns(places, sample.tiers[among], priority[among], (excess, imbalance))
     left = (imbalance + excess[picks].sum(axis=0)) * _CARRY ** (len(chosen) + len(picks))
     memory["imbalance"] = left.clip(-100, 100).astype("<f2").tobytes()
-    return np.append(chosen, among[picks])
+    return np.concatenate((chosen, among[picks]))
 
 
-def _take_turns(places: Array, tiers: Array, priority: Array, excess: Array, imbalance: Array) -> Array:
-    # Deal the clients to the teams in turn, so that each team gets the whole range of speeds.
+def _take_turns(
+    places: Array, tiers: Array, priority: Array, classes: tuple[Array, Array] | None = None
+) -> Array:
+    """`classes` are each client's excess and the imbalance so far, if there is more than one."""
     teams = -(-len(places) // _TEAM)
-    padding = -len(tiers) % teams
-    dealt = np.concatenate((excess, np.zeros((padding, len(imbalance)), excess.dtype)))
-    score = np.append(priority, np.full(padding, -np.inf)) - np.einsum("nc,nc->n", dealt, dealt) / 2
-    dealt, score = dealt.reshape(-1, teams, len(imbalance)), score.reshape(-1, teams)
-    tiers = np.append(tiers, np.zeros(padding, tiers.dtype)).reshape(-1, teams)
-    team, imbalance = np.arange(teams), np.tile(imbalance / teams, (teams, 1))
-    turns = np.append(places, np.full(-len(places) % teams, ANY_TIER)).reshape(-1, teams)
-    if len(imbalance.T) == 1 and places.max() == ANY_TIER:  # so no pick depends on the one before
-        turns = np.argsort(-score, axis=0)[: len(turns)]
-        return np.ravel(turns * teams + team)[: len(places)]
-    for turn in turns:
-        gain = score - np.einsum("ntc,tc->nt", dealt, imbalance)
-        if turn.max() != ANY_TIER:
-            gain -= np.abs(tiers - turn) * (_WRONG_TIER * (turn != ANY_TIER))
-        turn[:] = gain.argmax(axis=0)
+    score, tiers, team = (
+        _dealt(priority.astype(np.float64), teams, -np.inf),
+        _dealt(tiers, teams, 0),
+        np.arange(teams),
+    )
+    turns = _dealt(places, teams, ANY_TIER)
+    penalties = _WRONG_TIER * (turns != ANY_TIER)
+    tiered = penalties.any(axis=1).tolist()
+    if classes:
+        dealt, imbalance = _dealt(classes[0], teams, 0), np.tile(classes[1] / teams, (teams, 1))
+        score -= np.einsum("ntc,ntc->nt", dealt, dealt) / 2
+    elif not any(tiered):  # so no pick depends on the one before
+        return np.ravel(np.argsort(-score, axis=0)[: len(turns)] * teams + team)[: len(places)]
+    for turn, penalty, has_tiers in zip(turns, penalties, tiered, strict=True):
+        gain = score - np.einsum("ntc,tc->nt", dealt, imbalance) if classes else score
+        turn[:] = (gain - np.abs(tiers - turn) * penalty if has_tiers else gain).argmax(axis=0)
         score[turn, team] = -np.inf
-        imbalance += dealt[turn, team]
+        if classes:
+            imbalance += dealt[turn, team]
     picks: Array = (turns * teams + team).ravel()[: len(places)]
     return picks
+
+
+def _dealt(values: Array, teams: int, padding: float) -> Array:
+    """To the teams in turn, so that each team gets the whole range of speeds."""
+    dealt = np.full((len(values) + -len(values) % teams, *values.shape[1:]), padding, values.dtype)
+    dealt[: len(values)] = values
+    return dealt.reshape(-1, teams, *values.shape[1:])

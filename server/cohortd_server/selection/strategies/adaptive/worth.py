@@ -4,6 +4,7 @@ import numpy as np
 
 from cohortd.columns import Array
 from cohortd_server.selection.pool import Pool, fill_with_median
+from cohortd_server.selection.state.arrays import sorted_distinct
 from cohortd_server.selection.strategies.adaptive.balance import Mix
 from cohortd_server.selection.strategies.adaptive.sample import TIERS, Sample
 
@@ -54,9 +55,9 @@ def best_cap(sample: Sample, log_worth: Array, mix: Mix, coverage: float, count:
     """How many of the fastest clients, `least` or more, to choose among for the most progress a second."""
     worth = np.exp(log_worth - log_worth.max()) + 1e-20
     ranks = np.rint(least * (len(sample) / least) ** _CAPS).astype(np.intp)
-    ends = np.unique(np.searchsorted(sample.seconds, sample.seconds[ranks - 1], side="right"))
-    best = np.array([np.partition(worth[:end], -count)[-count:].sum() for end in ends])
-    supply = np.add.reduceat(worth[:, None] * mix.shares, np.append(0, ends[:-1])).cumsum(axis=0)
-    covered = np.minimum(supply / (_DEPTH * best[:, None]), mix.target).sum(axis=1)
-    progress = best * covered ** (coverage * (len(mix.target) > 1))
-    return int(ends[(progress / sample.seconds[ends - 1]).argmax()])
+    ends = sorted_distinct(sample.seconds.searchsorted(sample.seconds[ranks - 1], side="right"))
+    best = np.array([np.partition(worth[:end], -count)[-count:].sum() for end in ends.tolist()])
+    if len(mix.target) > 1:
+        supply = np.add.reduceat(worth[:, None] * mix.shares, np.append(0, ends[:-1])).cumsum(axis=0)
+        best = best * np.minimum(supply / (_DEPTH * best[:, None]), mix.target).sum(axis=1) ** coverage
+    return int(ends[(best / sample.seconds[ends - 1]).argmax()])
