@@ -12,7 +12,7 @@ ANY_TIER = -1
 
 _MOST_CLASSES = 64  # more are folded together, which bounds both the work and the stored imbalance
 _TEAM = 16  # a larger cohort is filled as teams of this size, side by side
-_CARRY = 0.9  # of the imbalance, for each client chosen
+_CARRY = 0.97  # of the imbalance, for each client chosen
 _WRONG_TIER = 1e6
 
 
@@ -64,10 +64,13 @@ def fill(
     likely = np.exp(2 * (priority[both] - priority[both].max()))
     weights = sizes[both] * np.float32(strength**0.5 * likely.sum() / (sizes[both] @ likely))
     excess = (mix.shares[both] - mix.target) * weights[:, None] / np.sqrt((mix.target * classes).clip(0.01))
+    # A small client leaves little imbalance only because it adds little, which must not count in its favour.
+    usual_excess = likely @ np.einsum("nc,nc->n", excess, excess) / likely.sum()
+    priority = priority[among] + usual_excess * np.log(sizes[among])
     imbalance, excess = excess[: len(chosen)].sum(axis=0), excess[len(chosen) :]
     if len(memory.get("imbalance", b"")) == 2 * classes:
         imbalance += np.frombuffer(memory["imbalance"], "<f2")
-    picks = _take_turns(places, sample.tiers[among], priority[among], (excess, imbalance))
+    picks = _take_turns(places, sample.tiers[among], priority, (excess, imbalance))
     left = (imbalance + excess[picks].sum(axis=0)) * _CARRY ** (len(chosen) + len(picks))
     memory["imbalance"] = left.clip(-100, 100).astype("<f2").tobytes()
     return np.concatenate((chosen, among[picks]))

@@ -17,6 +17,7 @@ _OUTLIER = 1.5  # further out, bad labels or a lie explain a loss as well
 _CLEAR_GAP, _CERTAIN = 0.15, 0.99
 _LEARNING = 0.04  # a smaller fall of the typical loss is a plateau
 _SIZE_GAP = 0.4  # the gap that is assumed where duration is in proportion to size
+_AGEING = 3  # a loss from half way through the job counts for a half to this power
 _FASTEST_TIERS = 4  # the others are compared with these
 
 
@@ -31,18 +32,18 @@ class Evidence:
     """That there is a gap at all."""
     learning: float
     """From 0 to 1. Equal losses mean nothing unless they are falling, and a plateau needs no speed."""
+    variance: float
+    """Of the log loss between clients: how much they differ, for whatever reason."""
 
     @classmethod
     def of(cls, sample: Sample, work_power: float, memory: dict[str, Any]) -> Self:
         """A clear gap is remembered for good, since serving the slow clients then hides it."""
-        if not memory.get("tied"):
-            gaps, chance = _gaps(sample)
-            if chance < _CERTAIN or gaps[-1] < _CLEAR_GAP:
-                # Where slow clients are the large ones, they train for longer, which can hide a gap.
-                gaps = np.hypot(gaps, _SIZE_GAP * work_power)
-                return cls(gaps, chance, _learning(sample.pool, memory))
+        gaps, chance, variance = _gaps(sample)
+        if memory.get("tied") or (chance >= _CERTAIN and gaps[-1] >= _CLEAR_GAP):
             memory["tied"] = True
-        return cls(np.full(TIERS, np.inf), 1, 0)
+            return cls(np.full(TIERS, np.inf), 1, 0, variance)
+        # Where slow clients are the large ones, they train for longer, which can hide a gap.
+        return cls(np.hypot(gaps, _SIZE_GAP * work_power), chance, _learning(sample.pool, memory), variance)
 
     def need(self, tolerance: float) -> Array:
         """For each tier, the part of its share of the updates that cannot be spared."""
@@ -50,14 +51,14 @@ class Evidence:
         return need
 
 
-def _gaps(sample: Sample) -> tuple[Array, float]:
+def _gaps(sample: Sample) -> tuple[Array, float, float]:
     """Bayes's rule, from even odds between no gap and one that starts at some tier."""
     pool = sample.pool
     losses = pool.history("relative_loss")
     heard = np.flatnonzero((losses > 0) & ~sample.untimed)
     losses, tiers = np.log(losses[heard], dtype=np.float64).clip(-_OUTLIER, _OUTLIER), sample.tiers[heard]
-    # An early model is equally bad for everyone, so a loss counts for less as it ages.
-    weights = np.sqrt(pool.history("loss_round")[heard] / pool.job_round)
+    # A gap opens only once slow clients have been left out for a while, so old losses cannot rule one out.
+    weights = (pool.history("loss_round")[heard] / pool.job_round) ** _AGEING
     total = weights.sum() + 1e-9
     losses -= weights @ losses / total
     variance = (weights @ losses**2 + _PRIOR_LOSSES * _USUAL_SPREAD**2) / (total + _PRIOR_LOSSES)
@@ -73,7 +74,7 @@ def _gaps(sample: Sample) -> tuple[Array, float]:
     chances = np.exp(log_odds - log_odds.max())
     chances /= chances.sum()
     squares = np.cumsum(chances[1:] * (gap**2 + 1 / precision))
-    return np.sqrt(np.append(np.zeros(_FASTEST_TIERS), squares)), float(1 - chances[0])
+    return np.sqrt(np.append(np.zeros(_FASTEST_TIERS), squares)), float(1 - chances[0]), float(variance)
 
 
 def _learning(pool: Pool, memory: dict[str, Any]) -> float:

@@ -15,6 +15,8 @@ _HORIZON = 1_000  # rounds, after which no evidence excuses a tier
 _DELAY = 2.5  # how steeply a tier's warm-up grows with its duration, beyond that of a usual round
 _MARGIN = np.where(_MIDDLES > 2 / 3, 1.06, 1)  # the slowest third also stands in for its delayed tail
 _EARLY, _LARGEST = 0.6, 1.3  # of a batch: when it is paid, and the most that is paid at once
+_FAST = _MIDDLES < 0.3  # these tiers are narrow, so their sizes are pooled
+_PRIOR_SIZES = 3  # clients of mean size that each tier is taken to hold besides
 _UNTIMED_ROUNDS = 0.5  # of those that pay the slow tiers, in a fleet that is all untimed
 
 
@@ -23,19 +25,27 @@ class Ledger:
     sample: Sample
     quorum: int
     owed: Array
-    """Updates, for each tier."""
+    """For each tier, its weight in the model, counted in updates of a round's mean size."""
     owed_to_untimed: float
     """Rounds."""
+    sizes: Array
+    """Of each tier's clients. No tier counts as smaller than a faster one, as FedAvg may ignore sizes."""
     batch: float
     """The updates that one slow tier gives in a round that waits for it."""
 
     @classmethod
-    def of(cls, sample: Sample, quorum: int, need: Array, mixing: float, memory: dict[str, Any]) -> Self:
+    def of(
+        cls, sample: Sample, sizes: Array, quorum: int, need: Array, mixing: float, memory: dict[str, Any]
+    ) -> Self:
         """With this round's part added. A slow tier gets one in `mixing` of the places of its rounds."""
-        owed = np.frombuffer(memory.get("owed", bytes(4 * TIERS)), "<f4") + quorum * sample.shares() * need
+        sizes = _tier_sizes(sample, sizes)
+        shares = sample.shares() * sizes
+        owed = (
+            np.frombuffer(memory.get("owed", bytes(4 * TIERS)), "<f4") + quorum / shares.sum() * shares * need
+        )
         untimed = _UNTIMED_ROUNDS * sample.untimed_share * float(np.interp(2 / 3, _MIDDLES, need))
         batch = max(quorum / mixing, 1)
-        return cls(sample, quorum, owed, memory.get("owed_to_untimed", 0) + untimed, batch)
+        return cls(sample, quorum, owed, memory.get("owed_to_untimed", 0) + untimed, sizes, batch)
 
     def places(self, count: int) -> Array | None:
         """A tier for each of `count` places, slowest first, if the slow tiers are owed a batch."""
@@ -60,12 +70,21 @@ class Ledger:
         untimed = self.sample.untimed[counted]
         paid = untimed.sum() * np.diff(np.minimum(EDGES / finishing, 1))
         paid += np.bincount(self.sample.tiers[counted[~untimed]], minlength=TIERS)
+        paid *= self.sizes * (len(counted) / (paid @ self.sizes + 1e-9))
         least = -self.quorum * (1 - self.batch / self.quorum <= _MIDDLES) * ahead
         owed = (self.owed - paid).clip(np.minimum(self.owed, least), 2 * self.quorum)
         return {
             "owed": owed.astype("<f4").tobytes(),
             "owed_to_untimed": float(min(max(self.owed_to_untimed - untimed.mean(), 0), 1)),
         }
+
+
+def _tier_sizes(sample: Sample, sizes: Array) -> Array:
+    placed = ~sample.untimed
+    totals, counts = (np.bincount(sample.tiers, each, TIERS) for each in (sizes * placed, placed))
+    means: Array = (totals + _PRIOR_SIZES) / (counts + _PRIOR_SIZES)
+    means[_FAST] = means[_FAST].mean()
+    return np.maximum.accumulate(means)
 
 
 def need(sample: Sample, unexcused: Array, age: float, warm_up: float, usual_rank: float) -> Array:

@@ -14,6 +14,7 @@ from cohortd_server.selection.strategies.base import NOBODY, Choice, Strategy
 
 _PATIENCE = 7  # a client is overdue once it has waited this many times as long as taking turns would make it
 _FEW_SPARES = 0.85  # a round whose quorum is a larger part of it waits for slow clients as if it had none
+_CLEAR_MIXING = 6  # with a clear gap and no spares, nearly every round holds some of the slowest sixth
 _LIKELY_GAP = 0.7  # the chance of a gap in loss above which fast clients must not do more of the work
 _NEAR_CAP = 4.0  # what a spare's priority loses for each e-fold between its duration and the round's
 
@@ -28,7 +29,12 @@ class Adaptive(Strategy):
     name = "adaptive"
     takes_sample = True
 
-    wear: float = Field(0.04, ge=0, le=10, description="The part of a client's worth that each turn uses up.")
+    wear: float = Field(
+        25.0,
+        ge=0,
+        le=1e4,
+        description="How fast turns use up a client's worth, where clients' losses differ.",
+    )
     size_power: float = Field(0.4, ge=0, le=4, description="Worth grows with size to this power.")
     discovery: float = Field(20.0, ge=0, le=1e6, description="Rounds in which timing a client must pay off.")
     coverage: float = Field(
@@ -56,14 +62,15 @@ class Adaptive(Strategy):
         # What each client would add. Size may be tied to speed, so it must not steer a pick of the untimed.
         sizes, turns = worth.sizes(sample.pool), worth.turns(sample)
         mix, work_power = Mix.of(sample, sizes), worth.work_power(sample, sizes)
-        log_worth = np.log(worth.finishing(sample.pool)) - self.wear * turns
-        log_worth += (self.size_power + work_power) * np.log(sizes) * ~untimed
+        evidence = Evidence.of(sample, work_power, memory)
+        size_power = max(min(self.size_power + work_power, 1), self.size_power)
+        log_worth = np.log(worth.finishing(sample.pool)) + size_power * np.log(sizes) * ~untimed
+        log_worth -= self.wear * worth.cost_of_reuse(sample, turns, evidence.variance, mix, quorum)
 
         # What each speed tier is owed.
-        evidence = Evidence.of(sample, work_power, memory)
         age = pool.job_round * count / in_flight
         need = ledger.need(sample, evidence.need(self.tolerance), age, self.warm_up, usual_rank)
-        debts = Ledger.of(sample, quorum, need, _mixing(pool, evidence, quorum / count), memory)
+        debts = Ledger.of(sample, sizes, quorum, need, _mixing(pool, evidence, quorum / count), memory)
 
         # How long the round may take: it chooses among the first `end` of the sample.
         places = np.full(max(quorum - len(overdue), 0), ANY_TIER)
@@ -109,6 +116,8 @@ def _mixing(pool: Pool, evidence: Evidence, counted: float) -> float:
     """
     if counted <= _FEW_SPARES:
         return 1 + evidence.chance
+    if evidence.chance == 1:
+        return _CLEAR_MIXING
     return 1 + 2 * (evidence.chance if pool.context.job.typical_loss else 1)
 
 

@@ -1,5 +1,7 @@
 """What each client's update would add to the model, and the cap on duration that adds most each second."""
 
+import math
+
 import numpy as np
 
 from cohortd.columns import Array
@@ -10,6 +12,11 @@ from cohortd_server.selection.strategies.adaptive.sample import TIERS, Sample
 
 _LARGEST = 5  # times the median size: more earns nothing, so a giant or a boast cannot own the job
 _PUT_OFF = 3  # a device that may leave soon can wait for a later round, so that risk counts more than once
+_LEAST_VARIANCE = 0.03  # of log losses; equal losses do not show that clients hold the same data
+_UNSEEN_VARIANCE = 0.056  # with no losses; it can be low, as every tier then gets its share anyway
+_BEYOND_CLASSES = 0.5  # the part of the variance that is left once classes are balanced
+_SETTLED = 50  # rounds
+_MANY_TURNS = 30  # later ones cost ever less, or a small fleet would end in equal turns whatever its speeds
 _CAPS = np.linspace(0, 1, 16)
 _DEPTH = 1.5  # how many times over the clients under a cap should be able to fill each class's places
 
@@ -49,6 +56,20 @@ def turns(sample: Sample) -> Array:
     regulars = np.bincount(tiers, level, TIERS) / np.maximum(np.bincount(tiers, used, TIERS), 1)
     cut_short = selected - pool.history("completed") - pool.history("failed")
     return np.where(used, level - cut_short / 2, np.maximum(regulars - 1, 0)[tiers])
+
+
+def cost_of_reuse(sample: Sample, turns: Array, variance: float, mix: Mix, quorum: int) -> Array:
+    """What each client's turns have taken from its log worth, for each unit of `wear`.
+
+    A model that few clients train is as far off as those clients differ, which the `variance` of their log
+    losses shows. One turn is a large part of a young job, and a small part of one with large cohorts.
+    """
+    pool = sample.pool
+    variance = max(variance, _LEAST_VARIANCE) if pool.context.job.typical_loss else _UNSEEN_VARIANCE
+    variance *= _BEYOND_CLASSES if len(mix.target) > 1 else 1
+    each = variance / math.sqrt(quorum * min(pool.job_round, _SETTLED))
+    cost: Array = each * _MANY_TURNS * np.log1p(turns / _MANY_TURNS)
+    return cost
 
 
 def best_cap(sample: Sample, log_worth: Array, mix: Mix, coverage: float, count: int, least: int) -> int:
