@@ -12,8 +12,7 @@ from cohortd_server.selection.strategies.adaptive.sample import TIERS, Sample
 
 _LARGEST = 5  # times the median size: more earns nothing, so a giant or a boast cannot own the job
 _PUT_OFF = 3  # a device that may leave soon can wait for a later round, so that risk counts more than once
-_LEAST_VARIANCE = 0.03  # of log losses; equal losses do not show that clients hold the same data
-_UNSEEN_VARIANCE = 0.056  # with no losses; it can be low, as every tier then gets its share anyway
+_FIRST_VARIANCE, _FIRST_ROUNDS = 1.2, 5  # of log losses, and the rounds in which that belief halves
 _BEYOND_CLASSES = 0.5  # the part of the variance that is left once classes are balanced
 _SETTLED = 50  # rounds
 _MANY_TURNS = 30  # later ones cost ever less, or a small fleet would end in equal turns whatever its speeds
@@ -65,7 +64,9 @@ def cost_of_reuse(sample: Sample, turns: Array, variance: float, mix: Mix, quoru
     losses shows. One turn is a large part of a young job, and a small part of one with large cohorts.
     """
     pool = sample.pool
-    variance = max(variance, _LEAST_VARIANCE) if pool.context.job.typical_loss else _UNSEEN_VARIANCE
+    # An untrained model is equally bad for everyone, so a young job takes its clients to differ widely.
+    assumed = _FIRST_VARIANCE / (1 + min(pool.job_round, 2 * _SETTLED) / _FIRST_ROUNDS)
+    variance = max(variance, assumed) if pool.context.job.typical_loss else assumed
     variance *= _BEYOND_CLASSES if len(mix.target) > 1 else 1
     each = variance / math.sqrt(quorum * min(pool.job_round, _SETTLED))
     cost: Array = each * _MANY_TURNS * np.log1p(turns / _MANY_TURNS)
