@@ -134,3 +134,14 @@ def test_cohorts_stay_full_through_any_mix_of_requests(seed):
             cohort,
             Results(cohort.primary, outcome=outcome, duration_seconds=rng.choice([0, 3], size), loss=loss),
         )
+
+
+def test_balancing_classes_does_not_favour_small_clients():
+    rng = np.random.default_rng(0)
+    sizes = rng.integers(20, 200, 1_000)
+    counts = sizes[:, None] * np.eye(10)[rng.integers(10, size=1_000)]
+    candidates = Candidates(
+        range(1_000), num_samples=sizes, label_counts=counts, latency_seconds=np.ones(1_000)
+    )
+    chosen = np.concatenate(play(new_job("adaptive"), candidates, np.ones(1_000), 30, 10, 10))
+    assert sizes[chosen].mean() > sizes.mean()

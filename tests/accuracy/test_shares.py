@@ -92,3 +92,28 @@ def test_clients_who_claim_speed_and_always_fail_earn_no_more_than_a_fair_share(
         job.report(cohort, Results(ids, outcome=outcome, duration_seconds=seconds[ids]))
         picks += cohort.primary
     assert broken[picks].mean() < 0.05
+
+
+def test_a_short_job_on_a_small_fleet_trains_on_most_of_it():
+    seconds = speeds(20)
+    turns = np.bincount(np.concatenate(play(new_job("adaptive"), range(20), seconds, 30, 5, 5, falling())))
+    assert turns.sum() ** 2 / (turns @ turns) > 14  # as good as so many clients with equal turns
+
+
+def test_clients_who_differ_are_reused_less_than_those_who_are_alike():
+    def effective_clients(spread):
+        candidates, seconds = timed_fleet(2_000)
+        own = np.random.default_rng(1).lognormal(0, spread, 2_000)
+        finishers = play(new_job("adaptive", warm_up=1e6), candidates, seconds, 200, loss=falling(own.take))
+        turns = np.bincount(np.concatenate(finishers))
+        return turns.sum() ** 2 / (turns @ turns)
+
+    assert effective_clients(0.6) > 1.3 * effective_clients(0)
+
+
+def test_slow_clients_who_hold_most_of_the_data_get_that_share_of_the_weight():
+    seconds, sizes = speeds(1_000), np.where(np.arange(1_000) >= 850, 200, 50)
+    candidates = Candidates(range(1_000), latency_seconds=seconds, num_samples=sizes)
+    finishers = play(new_job("adaptive", size_power=0), candidates, seconds, 300, 30, 30)[150:]
+    weight = np.mean([sizes[ids[ids >= 850]].sum() / sizes[ids].sum() for ids in finishers])
+    assert weight > 0.9 * sizes[850:].sum() / sizes.sum()

@@ -141,7 +141,8 @@ def test_the_command_needs_no_data_and_prints_what_its_curves_bear_out(tmp_path,
         for curve in (uniform, fair)
     )
     assert f"{theirs / ours:.2f}" in result.output
-    assert len(list((tmp_path / "runs").iterdir())) == 3
+    assert compared["contenders"]["uniform, other luck"]["curve"]["seconds"] != uniform["seconds"]
+    assert len(list((tmp_path / "runs").iterdir())) == 4
 
 
 def test_plans_arrive_sooner_and_still_serve_shifted_slow_devices():

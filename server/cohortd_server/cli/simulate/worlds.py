@@ -71,7 +71,7 @@ def worlds(
         from cohortd_server.selection.request import check_work
         from cohortd_server.simulation.report import Report
         from cohortd_server.simulation.worlds.comparison import Comparison
-        from cohortd_server.simulation.worlds.contenders import Contender
+        from cohortd_server.simulation.worlds.contenders import CONTROL, Contender
         from cohortd_server.simulation.worlds.race import Race
         from cohortd_server.simulation.worlds.summary import sections
 
@@ -79,6 +79,7 @@ def worlds(
         if work:
             check_work(work)
             contenders += [planned for each in contenders for planned in each.planned(work)]
+        contenders.append(CONTROL)
         drawn, settings = _draw(split.value, count, options.seed, data, text, devices)
         advance, compared = run.task("Worlds", count), []
         for world in drawn:

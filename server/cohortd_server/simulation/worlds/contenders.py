@@ -21,6 +21,8 @@ class Contender:
     """The range within which the service may set each member's work."""
     pyramid: float = 0.0
     """The share of its idle time that each member fills, by PyramidFL's rule."""
+    luck: int = 0
+    """Another number gives other draws of cohorts, durations and batches, in the same world."""
 
     @property
     def label(self) -> str:
@@ -40,6 +42,8 @@ TUNED_OORT = Contender(
     Method("oort, tuned", "oort", {"percentile": 5, "penalty": 4, "exploration_floor": 0.05})
 )
 PEERS = UNIFORM, OORT, TUNED_OORT
+CONTROL = UNIFORM.but("other luck", luck=1)
+"""How often it crosses a safety line is how often chance alone does."""
 
 
 def pyramid_work(seconds: Array, step_seconds: Array, steps: Array, quorum: int, share: float) -> Array:

@@ -55,7 +55,7 @@ class Coordinator(ABC):
         self.now = 0.0
         self.updates = np.zeros(world.scenario.clients, int)
         """How many of each client's have gone into the model."""
-        self._rng = np.random.default_rng((world.seed, 1))
+        self._rng = np.random.default_rng((world.seed, 1 + contender.luck))
         self._claims = world.claims(contender.workload)
         self._expected = world.expected_seconds(contender.workload)
         self._timeout = 1.5 * float(np.percentile(self._expected, 95))
@@ -75,7 +75,7 @@ class Coordinator(ABC):
             world.candidates(server, self.now, online, self._claims),
             quorum=quorum,
             min_count=0,
-            seed=world.seed,
+            seed=world.seed + contender.luck,
             lease_seconds=_LEASE_SECONDS,
             **size,
             work=contender.work,

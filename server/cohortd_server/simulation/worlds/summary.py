@@ -13,7 +13,7 @@ from cohortd_server.simulation.worlds.comparison import (
     Comparison,
     shortfalls,
 )
-from cohortd_server.simulation.worlds.contenders import UNIFORM
+from cohortd_server.simulation.worlds.contenders import CONTROL, UNIFORM
 from cohortd_server.simulation.worlds.generator import FAMILIES
 from cohortd_server.simulation.worlds.race import TARGET, TARGETS
 
@@ -22,7 +22,8 @@ Cells = list[str | float]
 
 
 def sections(worlds: Worlds) -> list[Section]:
-    names, baselines = list(worlds[0].contenders), list(worlds[0].baselines)
+    names = [name for name in worlds[0].contenders if name != CONTROL.label]
+    baselines = list(worlds[0].baselines)
     ranked = [
         Series(name, range(1, len(worlds) + 1), sorted(each.sooner(name, UNIFORM.label) for each in worlds))
         for name in dict.fromkeys((*names, *baselines[1:]))
@@ -42,8 +43,8 @@ def sections(worlds: Worlds) -> list[Section]:
             "Safety",
             "After equal rounds, in points above uniform. The last columns count the worlds that end over "
             f"{ACCURACY_MARGIN} points below it, over {SLOWEST_MARGIN:g} below it on the slowest third, "
-            "or reach the target later.",
-            tables=[_safety(worlds, name) for name in names],
+            "or reach the target later. A second run of uniform shows how often chance alone does that.",
+            tables=[_safety(worlds, name) for name in worlds[0].contenders],
         ),
         Section("worlds-each", "The worlds", tables=[_each(worlds, [*names, BEST_PEER])]),
     ]
