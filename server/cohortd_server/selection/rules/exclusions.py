@@ -12,7 +12,7 @@ from cohortd_server.selection.filters import LEASED, Rule
 from cohortd_server.selection.pool import Pool
 from cohortd_server.selection.rounds.round import PENDING, MemberRole, Round, joined
 from cohortd_server.selection.rules import usage, windows
-from cohortd_server.selection.rules.terms import rule_sets, terms
+from cohortd_server.selection.rules.current import current_values, rule_sets
 from cohortd_server.selection.state.population import Population
 from cohortd_server.selection.state.rule_book import USAGE
 
@@ -48,10 +48,10 @@ class Exclusions:
         self._population, self._rows, self._job = population, rows, job
         self._ending = {round_.serial for round_ in ending}
         self._in_force = population.catalog.rules.in_force
-        self._terms, self._sets = terms(population), rule_sets(population, rows)
+        self._values, self._sets = current_values(population), rule_sets(population, rows)
 
-    def _asked(self, term: str) -> Array:
-        return self._terms[term].take(self._sets)
+    def _asked(self, name: str) -> Array:
+        return self._values[name].take(self._sets)
 
     @cached_property
     def _seats(self) -> dict[str, Array]:
@@ -97,7 +97,7 @@ class Exclusions:
             ("maintenance", self._time_facts("maintenance", "outside")),
             ("outside_window", self._time_facts("windows", "inside")),
         ):
-            if self._terms[reason].any():
+            if self._values[reason].any():
                 yield reason, facts
 
     def _rounds_today(self) -> Array:
@@ -115,7 +115,7 @@ class Exclusions:
         return (self._rule(reason, self._asked(reason), facts) for reason, facts in self._closed())
 
     def budgets(self) -> Iterator[Rule]:
-        if self._terms["rounds_per_day"].any():
+        if self._values["rounds_per_day"].any():
             # A backup may be used at any moment, so each place as one is set aside.
             most, today, aside = self._asked("rounds_per_day"), self._rounds_today(), self._seats["backup"]
             yield self._rule(
@@ -126,7 +126,7 @@ class Exclusions:
                     f"under {most[at]} a day",
                 ),
             )
-        if self._terms["rest_ms"].any():
+        if self._values["rest_ms"].any():
             rest, rested = self._asked("rest_ms"), self._population.now_ms - self._usage["ended_ms"]
             busy = (self._seats["training"] | self._seats["backup"]) != 0
             yield self._rule(
@@ -140,7 +140,7 @@ class Exclusions:
 
     def with_capacities(self, leases: list[Rule]) -> list[Rule]:
         """In place of the request's own rule of `leases`, which still holds for those with no capacity."""
-        if not self._terms["capacity"].any():
+        if not self._values["capacity"].any():
             return leases
         capacity, seats = self._asked("capacity"), self._seats
         full = self._rule(

@@ -6,7 +6,7 @@ import numpy as np
 
 from cohortd.columns import Array
 from cohortd_server.selection.rounds.round import MEMBER, PENDING, MemberRole, Retained, is_in_flight
-from cohortd_server.selection.rules.terms import rule_sets, terms
+from cohortd_server.selection.rules.current import current_values, rule_sets
 from cohortd_server.selection.state.population import Changes, Population, RowChange
 from cohortd_server.selection.state.rule_book import USAGE
 
@@ -28,7 +28,8 @@ def recorded(population: Population, changes: Changes, retained: Retained) -> li
     rows, at = np.unique(np.concatenate([rows for rows, _, _ in events]), return_inverse=True)
     sizes = [len(rows) for rows, _, _ in events]
     starts = np.bincount(at, np.repeat([started for _, started, _ in events], sizes), len(rows))
-    records, sets, asked = population.table(USAGE).read(rows), rule_sets(population, rows), terms(population)
+    records = population.table(USAGE).read(rows)
+    sets, asked = rule_sets(population, rows), current_values(population)
     np.maximum.at(records["ended_ms"], at, np.repeat([ended_ms for _, _, ended_ms in events], sizes))
     today = rounds_today(records, asked["midnight_ms"][sets])
     records["rounds"] = np.where(starts, today + starts, records["rounds"])

@@ -10,8 +10,8 @@ from cohortd_server.selection.filters import Screening
 from cohortd_server.selection.pool import Pool
 from cohortd_server.selection.request import SelectRequest
 from cohortd_server.selection.rounds import explain, succession
+from cohortd_server.selection.rounds.opening import check_room, open_round
 from cohortd_server.selection.rounds.profile import Shadow
-from cohortd_server.selection.rounds.reserve import check_room, open_round
 from cohortd_server.selection.rounds.terms import terms
 from cohortd_server.selection.stages.choose import choose
 from cohortd_server.selection.stages.decision import Decision

@@ -5,7 +5,7 @@ import numpy as np
 from cohortd_server.selection import filters
 from cohortd_server.selection.constraints.eligibility import labels
 from cohortd_server.selection.rounds import explain
-from cohortd_server.selection.rounds.reserve import check_room, observe_rivals, open_round
+from cohortd_server.selection.rounds.opening import check_room, observe_rivals, open_round
 from cohortd_server.selection.rounds.round import Round
 from cohortd_server.selection.rounds.terms import terms
 from cohortd_server.selection.stages.decision import Decision, describe

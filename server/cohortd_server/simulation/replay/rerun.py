@@ -10,7 +10,7 @@ from cohortd.errors import NotEnoughClients
 from cohortd_server.selection.columns import ClientColumns
 from cohortd_server.selection.pool import Pool
 from cohortd_server.selection.request import ReportRequest, SelectRequest
-from cohortd_server.selection.rounds.reserve import open_round
+from cohortd_server.selection.rounds.opening import open_round
 from cohortd_server.selection.rounds.results import report
 from cohortd_server.selection.shadow.fleets import Fleet
 from cohortd_server.selection.shadow.history import History, Waiting

@@ -31,14 +31,14 @@ def _in_minute(book: RuleBook, minute: int) -> dict[str, Array]:
     }
 
 
-def terms(population: Population) -> dict[str, Array]:
+def current_values(population: Population) -> dict[str, Array]:
     """Columns with a value for each set of rules, in which 0 asks nothing. The population must have rules."""
     assert population.catalog.rules
     return _in_minute(population.catalog.rules, population.now_ms // 60_000)
 
 
 def rule_sets(population: Population, rows: Array) -> Array:
-    """Where each of these clients stands in the columns of `terms`."""
+    """Where each of these clients stands in the columns of `current_values`."""
     if (table := population.tables.get(RULES)) is None:
         return np.zeros(len(rows), np.uint32)
     return table.scan("rule_set", table.places(rows))
