@@ -105,8 +105,8 @@ class SelectionService:
         )
 
     def ForgetClient(self, call: CallContext, request: Request) -> pb.ForgetClientResponse:
-        known, round_ids, had_rules = self._engine.erasure.forget(call, decoding.client_id(request.head.id))
-        return pb.ForgetClientResponse(known=known, round_ids=round_ids, had_rules=had_rules)
+        forgotten = self._engine.erasure.forget(call, decoding.client_id(request.head.id))
+        return pb.ForgetClientResponse(**vars(forgotten))
 
     def DeleteJob(self, call: CallContext, request: Request) -> pb.DeleteJobResponse:
         self._engine.erasure.delete_job(call, decoding.name("job", request.head.job))

@@ -1,13 +1,13 @@
 """The calls that erase: a client, the clients long unseen, a job, or a population."""
 
 import itertools
-from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
 
 from cohortd.columns import Array
 from cohortd.errors import NotFound
+from cohortd.inspection import Forgotten, Pruned
 from cohortd_server.engine import transaction
 from cohortd_server.engine.seen import SeenLately
 from cohortd_server.engine.sharing import erase_notes
@@ -23,19 +23,11 @@ from cohortd_server.selection.state.rule_book import RULES
 from cohortd_server.store.base import Mirror, Store
 
 
-@dataclass(frozen=True)
-class Pruned:
-    pruned: int
-    kept: int
-
-
 class Erasure:
     def __init__(self, store: Store, seen: SeenLately) -> None:
         self._store, self._seen = store, seen
 
-    def forget(self, call: CallContext, client: Ids) -> tuple[bool, list[str], bool]:
-        """Whether the client was known, the rounds that it joined, and whether it had rules of its own."""
-
+    def forget(self, call: CallContext, client: Ids) -> Forgotten:
         def decide(mirror: Mirror) -> tuple[int, Changes | None]:
             """The answer is the client's row, negated if it had rules."""
             rows = mirror.population.directory.find(client)
@@ -47,7 +39,7 @@ class Erasure:
         checked_in = mirror.check_ins.forget(client)
         answer = transaction.write(mirror, call, decide, int).answer
         if not (row := abs(answer)):
-            return checked_in, [], False
+            return Forgotten(known=checked_in, round_ids=[])
         transaction.write_pages(mirror, call)
         # A repeat may come so late that no round names the row, and another client has it.
         erased, still_open = transaction.glance(
@@ -62,7 +54,8 @@ class Erasure:
             still_open, mirror.retained_rounds(mirror.retained_serials(), UnprofiledRound)
         )
         joined = {round_.serial: round_.id for round_ in rounds if erased and row in round_.members["row"]}
-        return True, [joined[serial] for serial in sorted(joined)], answer < 0
+        round_ids = [joined[serial] for serial in sorted(joined)]
+        return Forgotten(known=True, round_ids=round_ids, had_rules=answer < 0)
 
     def prune(self, call: CallContext, unseen_seconds: float, dry_run: bool = False) -> Pruned:
         """Erased in parts, between which other calls run. The receipt goes after the last."""
