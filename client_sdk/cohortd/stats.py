@@ -5,7 +5,6 @@ from collections.abc import Iterator, Sequence
 from typing import Any, overload
 
 import numpy as np
-from google.protobuf.descriptor import FieldDescriptor
 
 from cohortd.answers import ClientStats
 from cohortd.columns import Array, ClientId, unknown_name
@@ -15,13 +14,10 @@ from cohortd.v1 import clients_pb2
 
 _FIELDS = {field.name: field for field in dataclasses.fields(ClientStats)[1:]}
 _BATCH = 1_024
-_WIRE_TYPES = {
-    FieldDescriptor.TYPE_FIXED32: "<u4",
-    FieldDescriptor.TYPE_FLOAT: "<f4",
-    FieldDescriptor.TYPE_DOUBLE: "<f8",
-    FieldDescriptor.TYPE_BOOL: "?",
-}
-_COLUMNS = [(it.name, it.number, _WIRE_TYPES[it.type]) for it in clients_pb2.ClientStats.DESCRIPTOR.fields]
+_COLUMNS = [
+    (field.name, field.number, wire.packed_dtype(clients_pb2.ClientStats, field.name))
+    for field in clients_pb2.ClientStats.DESCRIPTOR.fields
+]
 
 
 class Stats(Tabular, Sequence[ClientStats]):

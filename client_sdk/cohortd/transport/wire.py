@@ -9,6 +9,7 @@ from collections.abc import Iterator, Mapping
 from functools import cache
 from typing import Any
 
+from google.protobuf.descriptor import FieldDescriptor
 from google.protobuf.message import DecodeError
 from google.protobuf.message_factory import GetMessageClass
 
@@ -21,6 +22,12 @@ Parts = list[bytes | memoryview]
 _VARINT, _FIXED64, _DELIMITED, _FIXED32 = 0, 1, 2, 5
 
 MAX_MESSAGE_BYTES = 512 << 20
+_PACKED_DTYPES = {
+    FieldDescriptor.TYPE_FIXED32: "<u4",
+    FieldDescriptor.TYPE_FLOAT: "<f4",
+    FieldDescriptor.TYPE_DOUBLE: "<f8",
+    FieldDescriptor.TYPE_BOOL: "?",
+}
 
 
 @cache
@@ -63,6 +70,12 @@ def encode_names(names: Names) -> Parts:
     if isinstance(names, bytes):
         return delimited(clients_pb2.Ids.JOINED_FIELD_NUMBER, [names])
     return delimited(clients_pb2.Ids.NUMBERS_FIELD_NUMBER, _raw(names))
+
+
+@cache
+def packed_dtype(message: Any, name: str) -> str:
+    """Of the array whose bytes are the body of this packed field."""
+    return _PACKED_DTYPES[message.DESCRIPTOR.fields_by_name[name].type]
 
 
 @cache

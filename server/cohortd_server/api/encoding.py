@@ -18,17 +18,10 @@ from cohortd_server.selection.stages.decision import Decision, Picked
 from cohortd_server.selection.strategies.base import Strategy
 
 
-@cache
-def _dtype(message: Any, name: str) -> str:
-    field = message.DESCRIPTOR.fields_by_name[name]
-    fixed = {field.TYPE_FIXED32: "<u4", field.TYPE_FLOAT: "<f4", field.TYPE_DOUBLE: "<f8"}
-    return fixed.get(field.type, "u1")
-
-
 def _columns(message: Any, columns: Mapping[str, Array | None]) -> wire.Parts:
     """Packed fields of a message of this class. Protobuf would take their values one by one."""
     typed = {
-        name: np.ascontiguousarray(values, _dtype(message, name))
+        name: np.ascontiguousarray(values, wire.packed_dtype(message, name))
         for name, values in columns.items()
         if values is not None and len(values)
     }
