@@ -1,13 +1,16 @@
 """A fleet's mean metric, from the results of a cohort that was drawn to estimate it."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections import Counter
+from collections.abc import Mapping, Sequence, Set
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from cohortd.columns import Array, ClientId, label_text
+from cohortd.arrays import is_frame, is_missing, to_scalar
+from cohortd.columns import Array, ClientId, as_sequence, label_text
 from cohortd.errors import InvalidRequest
 
 Metrics = Mapping[Any, float | None] | Sequence[float | None] | Array
@@ -36,9 +39,7 @@ def estimate(
 ) -> Estimate:
     if weights is None or strata is None or margin is None:
         raise InvalidRequest("an estimate needs a cohort that select gave under strategy 'representative'")
-    least, most = bounds
-    if not (least < most and math.isfinite(most - least)):
-        raise InvalidRequest(f"bounds are {bounds}: give the metric's least and most, both finite")
+    least, most = _range(bounds)
     values = _beside(primary, metrics)
     if len(outside := np.flatnonzero((values < least) | (values > most))):
         raise InvalidRequest(
@@ -59,18 +60,24 @@ def estimate(
     return Estimate(value=value, low=low, high=high, answered=float(1 - missing))
 
 
+def _range(bounds: tuple[float, float]) -> tuple[float, float]:
+    with suppress(TypeError, ValueError):
+        least, most = bounds
+        if least < most and math.isfinite(most - least):
+            return least, most
+    raise InvalidRequest(f"bounds are {bounds}: give the metric's least and most, both finite")
+
+
 def _beside(primary: Sequence[ClientId], metrics: Any) -> Array:
-    if hasattr(metrics, "items"):  # a pandas Series too
-        if type(getattr(metrics, "index", None)).__name__ == "RangeIndex":
-            raise InvalidRequest(
-                "the metrics' index could be ids or positions: give .to_dict() if ids, else .to_numpy()"
-            )
-        by_id = {label_text(id_): value for id_, value in metrics.items()}
-        metrics = [by_id.pop(label_text(id_), None) for id_ in primary]
-        if by_id:
-            raise InvalidRequest(f"{next(iter(by_id))!r} has a metric but is not in the cohort: leave it out")
+    """Each primary's metric, or NaN."""
+    if is_frame(metrics):
+        raise InvalidRequest("metrics is a data frame: give dict(zip(frame['id'], frame[METRIC]))")
+    if isinstance(metrics, Set):
+        raise InvalidRequest("metrics is a set: give a dict by id, or a list beside the primaries")
+    by_id = hasattr(metrics, "items")  # a pandas Series too
+    listed = _looked_up(primary, metrics) if by_id else as_sequence("metrics", metrics)
     try:
-        values = np.asarray(metrics, np.float64)
+        values = np.array([math.nan if is_missing(it) else it for it in map(to_scalar, listed)], np.float64)
     except (TypeError, ValueError) as error:
         raise InvalidRequest(f"metrics must be numbers: {error}") from None
     if values.shape != (len(primary),):
@@ -78,3 +85,18 @@ def _beside(primary: Sequence[ClientId], metrics: Any) -> Array:
             f"there are {values.size} metrics for {len(primary)} primaries: give one each, or a dict by id"
         )
     return values
+
+
+def _looked_up(primary: Sequence[ClientId], metrics: Any) -> list[Any]:
+    if type(getattr(metrics, "index", None)).__name__ == "RangeIndex":
+        raise InvalidRequest(
+            "the metrics' index could be ids or positions: give .to_dict() if ids, else .to_numpy()"
+        )
+    pairs = [(label_text(id_), value) for id_, value in metrics.items()]
+    if len(by_id := dict(pairs)) < len(pairs):
+        [(twice, _)] = Counter(id_ for id_, _ in pairs).most_common(1)
+        raise InvalidRequest(f"{twice!r} has several metrics: give one for each client")
+    listed = [by_id.pop(label_text(id_), None) for id_ in primary]
+    if by_id:
+        raise InvalidRequest(f"{next(iter(by_id))!r} has a metric but is not in the cohort: leave it out")
+    return listed

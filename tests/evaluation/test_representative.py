@@ -98,6 +98,25 @@ def test_a_frames_own_column_can_be_the_strata():
     assert cohort.estimate((frame.os == "a")[cohort.primary]).value == pytest.approx(1 / 3, abs=0.004)
 
 
+@pytest.mark.parametrize(
+    "metrics",
+    [
+        np.ma.MaskedArray([0.5, 0], [False, True]),
+        pd.array([0.5, None], "Float64"),
+        pd.Series([0.5, None], ["a", "b"], "Float64"),
+    ],
+)
+def test_a_masked_or_null_metric_is_no_answer(metrics):
+    found = new_job("representative").select(["a", "b"]).estimate(metrics)
+    assert (found.value, found.answered) == (0.5, 0.5)
+
+
+@pytest.mark.parametrize("bounds", [100, (1, 0), (0, math.inf), (0, None)])
+def test_bad_bounds_are_named(bounds):
+    with pytest.raises(InvalidRequest, match="bounds are"):
+        new_job("representative").select(["a"]).estimate([0.5], bounds)
+
+
 def test_dropout_and_min_count_enlarge_the_cohort():
     plain = new_job("representative").select(range(9000))
     padded = new_job("representative", dropout=0.2).select(range(9000))
@@ -151,6 +170,9 @@ def test_a_sample_over_the_limit_is_refused():
         ({}, "nothing to estimate"),
         (pd.Series([0.5, 1]), "ids or positions"),
         (["high", "low"], "must be numbers"),
+        (pd.Series([0.5, 1, 0], ["a", "b", "a"]), "'a' has several metrics"),
+        (pd.DataFrame({"id": ["a", "b"], "accuracy": 0.5}), "is a data frame"),
+        ({0.5, 1}, "is a set"),
     ],
 )
 def test_bad_metrics_are_named(metrics, message):
