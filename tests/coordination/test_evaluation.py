@@ -6,7 +6,19 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 
-from cohortd import AsyncClient, Bandwidth, Candidates, Constraints, Groups, InvalidRequest, Results
+from cohortd import (
+    AsyncClient,
+    Bandwidth,
+    Candidates,
+    Client,
+    Constraints,
+    Groups,
+    InvalidRequest,
+    NotEnoughClients,
+    Results,
+)
+from cohortd_server.engine import select_call
+from cohortd_server.selection.stages.share import cohort_if_alone
 from tests.support import eventually
 
 IDS = np.arange(40)
@@ -92,3 +104,20 @@ def test_what_would_break_its_promise_is_refused(new_job, strategy, option):
 def test_no_local_draw_stands_in_for_it(new_job, strategy):
     with pytest.raises(InvalidRequest, match=f"cannot honour the strategy {strategy}"):
         new_job(strategy, fallback=True).select(FLEET)
+
+
+def test_check_ins_are_locked_while_a_selection_works_out_what_to_wait_for(monkeypatch):
+    def spy(attempt):
+        lock = attempt.request.present.lock
+        with ThreadPoolExecutor() as other:
+            could_write.append(other.submit(lambda: lock.acquire(False) and not lock.release()).result())
+        return cohort_if_alone(attempt)
+
+    could_write = []
+    monkeypatch.setattr(select_call, "cohort_if_alone", spy)
+    with Client(":memory:") as client:
+        client.population().check_in(FLEET)
+        job = client.job("test", strategy="class_quota", params={"samples": 1_000})
+        with pytest.raises(NotEnoughClients):
+            job.select(wait_seconds=0.01)
+    assert set(could_write) == {False}

@@ -1,6 +1,6 @@
 """A selection among other jobs. It never waits: one that cannot be served yet is given a place."""
 
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from functools import partial
 
 from cohortd.errors import CohortdError, NotEnoughClients
@@ -53,8 +53,14 @@ class SelectCall:
         return self._select(mirror)
 
     def _select(self, mirror: Mirror) -> tuple[Decision, Changes | None]:
-        population, request = mirror.population, self._request
-        attempt = Attempt(population, mirror.name, request, self._ticket, current(mirror.demand.notes()))
+        request, notes = self._request, current(mirror.demand.notes())
+        attempt = Attempt(mirror.population, mirror.name, request, self._ticket, notes)
+        # Checked-in candidates are views of the table, and a wait or a note reads them after `select`.
+        with request.present.lock if request.present else nullcontext():
+            return self._select_or_queue(attempt)
+
+    def _select_or_queue(self, attempt: Attempt) -> tuple[Decision, Changes | None]:
+        population, request = attempt.population, self._request
         self._note = self._waited_ms = None
         if self._ticket and attempt.earlier and attempt.earlier.ticket:
             self._waited_ms = population.now_ms - attempt.earlier.since_ms
