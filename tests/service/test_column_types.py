@@ -193,3 +193,10 @@ def test_a_result_that_is_left_out_is_not_taken_for_divergence(new_job, column):
     assert (
         "loss[1] is NaN" in job.report(job.select(IDS, 3), Results(IDS, loss=[None, np.nan, 2])).warnings[0]
     )
+
+
+def test_a_row_of_counts_with_a_gap_is_named_and_a_missing_row_is_not(new_job):
+    job, ids = new_job(), ["a", "b", "c"]
+    assert job.register(Candidates(ids, label_counts=[[1, 2], None, [3, 4]])) == []
+    [warning] = job.register(Candidates(ids, label_counts=[[1, 2], None, [3, None]]))
+    assert warning.startswith("label_counts[2] lacks a count for some classes; 1 such row(s)")

@@ -98,7 +98,13 @@ class ClientColumns:
                 f"{np.count_nonzero(nonsense)} such value(s) treated as unknown"
             )
         if values.ndim == 2:
-            nonsense = np.any(nonsense | np.isnan(values), axis=1)[:, None]
+            gaps = np.count_nonzero(np.isnan(values), axis=1)
+            if len(partial := np.flatnonzero((gaps > 0) & (gaps < values.shape[1]))):
+                self.warnings.append(
+                    f"{name}[{partial[0]}] lacks a count for some classes; {len(partial)} such row(s) "
+                    "treated as unknown: give 0 where a client has no samples"
+                )
+            nonsense = (nonsense.any(axis=1) | (gaps > 0))[:, None]
         return np.where(nonsense, np.float32(np.nan), values) if nonsense.any() else values
 
 
