@@ -14,10 +14,12 @@ from cohortd_server.selection.strategies.adaptive.sample import TIERS, Sample
 _USUAL_GAP = 0.5  # between fast and slow clients, where there is one
 _USUAL_SPREAD, _PRIOR_LOSSES = 0.4, 4  # between any two clients, and how many losses that belief is worth
 _OUTLIER = 1.5  # further out, bad labels or a lie explain a loss as well
-_CLEAR_GAP, _CERTAIN = 0.15, 0.99
+_CLEAR_GAP, _CERTAIN, _SUSPECT = 0.15, 0.99, 0.5
 _LEARNING = 0.04  # a smaller fall of the typical loss is a plateau
 _SIZE_GAP = 0.4  # the gap that is assumed where duration is in proportion to size
-_AGEING = 3  # a loss from half way through the job counts for a half to this power
+# A loss counts by its round's share of the job, to these powers. A gap may open only once slow clients have
+# been left out for a while, so old losses can show one but cannot rule one out.
+_AGEING_TO_SHOW, _AGEING_TO_RULE_OUT = 0.5, 3
 _FASTEST_TIERS = 4  # the others are compared with these
 
 
@@ -34,14 +36,17 @@ class Evidence:
     """From 0 to 1. Equal losses mean nothing unless they are falling, and a plateau needs no speed."""
     variance: float
     """Of the log loss between clients: how much they differ, for whatever reason."""
+    clear: bool = False
+    """Whether a gap has shown beyond doubt."""
 
     @classmethod
     def of(cls, sample: Sample, work_power: float, memory: dict[str, Any]) -> Self:
         """A clear gap is remembered for good, since serving the slow clients then hides it."""
-        gaps, chance, variance = _gaps(sample)
-        if memory.get("tied") or (chance >= _CERTAIN and gaps[-1] >= _CLEAR_GAP):
-            memory["tied"] = True
-            return cls(np.full(TIERS, np.inf), 1, 0, variance)
+        gaps, chance, variance = _gaps(sample, _AGEING_TO_RULE_OUT)
+        if not memory.get("tied") and chance > _SUSPECT:
+            memory["tied"] = _is_clear(gaps, chance) or _is_clear(*_gaps(sample, _AGEING_TO_SHOW)[:2])
+        if memory.get("tied"):
+            return cls(np.full(TIERS, np.inf), 1, 0, variance, clear=True)
         # Where slow clients are the large ones, they train for longer, which can hide a gap.
         return cls(np.hypot(gaps, _SIZE_GAP * work_power), chance, _learning(sample.pool, memory), variance)
 
@@ -51,14 +56,17 @@ class Evidence:
         return need
 
 
-def _gaps(sample: Sample) -> tuple[Array, float, float]:
+def _is_clear(gaps: Array, chance: float) -> bool:
+    return bool(chance >= _CERTAIN and gaps[-1] >= _CLEAR_GAP)
+
+
+def _gaps(sample: Sample, ageing: float) -> tuple[Array, float, float]:
     """Bayes's rule, from even odds between no gap and one that starts at some tier."""
     pool = sample.pool
     losses = pool.history("relative_loss")
     heard = np.flatnonzero((losses > 0) & ~sample.untimed)
     losses, tiers = np.log(losses[heard], dtype=np.float64).clip(-_OUTLIER, _OUTLIER), sample.tiers[heard]
-    # A gap opens only once slow clients have been left out for a while, so old losses cannot rule one out.
-    weights = (pool.history("loss_round")[heard] / pool.job_round) ** _AGEING
+    weights = (pool.history("loss_round")[heard] / pool.job_round) ** ageing
     total = weights.sum() + 1e-9
     losses -= weights @ losses / total
     variance = (weights @ losses**2 + _PRIOR_LOSSES * _USUAL_SPREAD**2) / (total + _PRIOR_LOSSES)

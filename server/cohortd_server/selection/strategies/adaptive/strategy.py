@@ -15,6 +15,7 @@ from cohortd_server.selection.strategies.base import NOBODY, Choice, Strategy
 _PATIENCE = 7  # a client is overdue once it has waited this many times as long as taking turns would make it
 _FEW_SPARES = 0.85  # a round whose quorum is a larger part of it waits for slow clients as if it had none
 _CLEAR_MIXING = 6  # with a clear gap and no spares, nearly every round holds some of the slowest sixth
+_BUFFERS = 3  # an asynchronous job is taken to move its model this often for all the clients in flight
 _LIKELY_GAP = 0.7  # the chance of a gap in loss above which fast clients must not do more of the work
 _NEAR_CAP = 4.0  # what a spare's priority loses for each e-fold between its duration and the round's
 
@@ -60,15 +61,16 @@ class Adaptive(Strategy):
         overdue, untimed = np.flatnonzero(~free), sample.untimed
 
         # What each client would add. Size may be tied to speed, so it must not steer a pick of the untimed.
+        # Once speed is tied to data it steers none, since that would shift weight among the tiers.
         sizes, turns = worth.sizes(sample.pool), worth.turns(sample)
         mix, work_power = Mix.of(sample, sizes), worth.work_power(sample, sizes)
         evidence = Evidence.of(sample, work_power, memory)
-        size_power = max(min(self.size_power + work_power, 1), self.size_power)
+        size_power = 0 if evidence.clear else max(min(self.size_power + work_power, 1), self.size_power)
         log_worth = np.log(worth.finishing(sample.pool)) + size_power * np.log(sizes) * ~untimed
         log_worth -= self.wear * worth.cost_of_reuse(sample, turns, evidence.variance, mix, quorum)
 
         # What each speed tier is owed.
-        age = pool.job_round * count / in_flight
+        age = pool.job_round * min(_BUFFERS * count / in_flight, 1)
         need = ledger.need(sample, evidence.need(self.tolerance), age, self.warm_up, usual_rank)
         debts = Ledger.of(sample, sizes, quorum, need, _mixing(pool, evidence, quorum / count), memory)
 
@@ -116,7 +118,7 @@ def _mixing(pool: Pool, evidence: Evidence, counted: float) -> float:
     """
     if counted <= _FEW_SPARES:
         return 1 + evidence.chance
-    if evidence.chance == 1:
+    if evidence.clear:
         return _CLEAR_MIXING
     return 1 + 2 * (evidence.chance if pool.context.job.typical_loss else 1)
 
