@@ -6,10 +6,13 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
+from redis import Redis
 
 from cohortd import Candidates, Client, Constraints, Filters, NotEnoughClients, Results, Where
 from cohortd.v1.selection_pb2 import DESCRIPTOR, SelectClientsRequest
 from cohortd_server.api.in_process import InProcessService
+from cohortd_server.store.redis.keys import Keys
+from cohortd_server.store.redis.stored_format import FORMAT
 from tests.deploy.containers import free_port
 from tests.fixtures.formats import FOLDER
 from tests.store.engines import Site
@@ -86,6 +89,15 @@ def test_a_site_that_is_never_picked_is_found_and_explained(new_job, view):
     assert "it had 40; wanted: at least 100" in text
     assert "site-7 is left out" in view("job", name="job").text
     assert "In all 20 rounds it was not offered" in view("client", id="site-70").text
+
+
+def test_a_search_passes_over_a_population_that_will_not_open(new_job, view, client, redis_url, population):
+    broken = f"-{population}"  # it is listed first
+    for job in (new_job(), client.job("job", population=broken)):
+        play(job, SITES, 10, 1)
+    with Redis.from_url(redis_url) as store:
+        store.hset(Keys(broken).head, mapping={"format": FORMAT + 1, "token": "of a newer release"})
+    assert "site-7" in view("client", id="Site 7").links
 
 
 def test_a_region_that_is_left_out_of_large_rounds(new_job, view, client, population):

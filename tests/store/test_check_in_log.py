@@ -39,7 +39,8 @@ def devices(ids, samples=1):
 def fleet(log):
     table = log.follow()
     present = table.candidates(np.flatnonzero(table.present()))
-    return dict(zip(present.ids.tolist(), present.columns.get("num_samples", ()), strict=True))
+    samples = present.columns["num_samples"][present.places] if len(present.ids) else ()
+    return dict(zip(present.ids.tolist(), samples, strict=True))
 
 
 @pytest.mark.parametrize("seed", range(3))

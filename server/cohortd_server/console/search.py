@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
-from cohortd import Client, InvalidRequest, Job, NotFound, RoundInfo
+from cohortd import Client, CohortdError, InvalidRequest, Job, NotFound, RoundInfo
 from cohortd_server.console import reading
 from cohortd_server.console.findings.groups import CLIENT, SPEED
 
@@ -40,12 +40,11 @@ def find(service: Client, population: str, jobs: Sequence[Job], text: str) -> Ma
     def fits(name: str) -> bool:
         return name == text or bool(wanted and wanted <= _words(name))
 
-    clients = [
-        (each, str(stats.id))
-        for each in list(dict.fromkeys((population, *reading.populations(service))))[:_POPULATIONS]
-        for stats in service.job("", population=each).clients(page_size=_CLIENTS).items
-        if fits(str(stats.id))
-    ]
+    clients: list[tuple[str, str]] = []
+    for each in list(dict.fromkeys((population, *reading.populations(service))))[:_POPULATIONS]:
+        with suppress(CohortdError):  # a population that will not open must not spoil the others' pages
+            first = service.job("", population=each).clients(page_size=_CLIENTS).items
+            clients += [(each, str(stats.id)) for stats in first if fits(str(stats.id))]
     if (population, text) in clients:
         return Matches([], [], [], None)
     with suppress(NotFound, InvalidRequest):
