@@ -51,6 +51,14 @@ def test_slow_clients_whose_losses_differ_get_their_share_of_nearly_every_round(
     assert 3.4 < slow.mean() < 4.6
 
 
+def test_a_small_cohort_makes_up_what_the_warm_up_withheld():
+    seconds = np.sort(np.random.default_rng(0).uniform(10, 30, 300))
+    candidates = Candidates(np.arange(300), latency_seconds=seconds)
+    loss = falling(lambda ids: np.where(ids >= 240, 3, 1))
+    finishers = play(new_job("adaptive"), candidates, seconds, 200, 5, 5, loss)
+    assert share_above(finishers, 240) == pytest.approx(0.2, abs=0.02)
+
+
 def test_slow_clients_whose_losses_match_are_mostly_spared_but_still_tried():
     candidates, seconds = timed_fleet(3_000)
     outliers = falling(lambda ids: np.where(ids % 10, 1, 5))

@@ -1,5 +1,6 @@
 """The updates that each speed tier is owed, and the rounds that pay them."""
 
+import math
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -56,7 +57,8 @@ class Ledger:
         if due < _EARLY * self.batch or not count:
             return None
         tier = np.where(slow, self.owed, -np.inf).argmax()
-        own = min(round(min(due, _LARGEST * self.batch)), count)
+        # Rounded up, since a small cohort with one slow place a round could never catch up.
+        own = min(round(due), math.ceil(_LARGEST * self.batch), count)
         # The faster tiers share the other places, most owed first.
         claims = np.where(slow, -np.inf, np.minimum(self.owed, clients))[:, None] - np.arange(count)
         first = np.argsort(-claims, axis=None, kind="stable")[: count - own]
