@@ -59,6 +59,26 @@ def test_a_small_cohort_makes_up_what_the_warm_up_withheld():
     assert share_above(finishers, 240) == pytest.approx(0.2, abs=0.02)
 
 
+@pytest.mark.parametrize("tied", [True, False])
+def test_equal_losses_do_not_excuse_slow_clients_who_hold_other_classes(tied):
+    seconds, rng = speeds(3_000), np.random.default_rng(0)
+    counts = rng.poisson(rng.gamma(1, 10, (3_000, 6)))
+    counts[:1_500, :2] *= not tied
+    candidates = Candidates(np.arange(3_000), latency_seconds=seconds, label_counts=counts)
+    finishers = play(new_job("adaptive"), candidates, seconds, 200, 12, 12, falling())
+    share = share_above(finishers[100:], 2_000)
+    assert share > 0.3 if tied else share < 0.15
+
+
+def test_slow_devices_with_little_data_are_not_passed_over_for_fast_ones_with_much():
+    rng, slow = np.random.default_rng(0), np.arange(6_000) >= 4_000
+    sizes = rng.lognormal(4, 0.8, 6_000).round() + 1
+    seconds = sizes * np.where(slow, 3, 1) * rng.lognormal(0, 0.2, 6_000)
+    candidates = Candidates(np.arange(6_000), latency_seconds=seconds, num_samples=sizes)
+    finishers = play(new_job("adaptive"), candidates, seconds, 200, 8, 6)
+    assert share_above(finishers[100:], 4_000) > 0.2  # not yet a third: the slowest tail warms up last
+
+
 def test_slow_clients_whose_losses_match_are_mostly_spared_but_still_tried():
     candidates, seconds = timed_fleet(3_000)
     outliers = falling(lambda ids: np.where(ids % 10, 1, 5))

@@ -1,4 +1,4 @@
-"""What the losses say of whether slow clients can be left out: only if the model serves them as well."""
+"""What losses and labels say of whether slow clients can be left out: only if they are like the rest."""
 
 import math
 from dataclasses import dataclass
@@ -8,6 +8,8 @@ import numpy as np
 
 from cohortd.columns import Array
 from cohortd_server.selection.pool import Pool
+from cohortd_server.selection.state.arrays import sorted_distinct
+from cohortd_server.selection.strategies.adaptive.balance import Mix
 from cohortd_server.selection.strategies.adaptive.sample import TIERS, Sample
 
 # Losses are compared in logarithms, so 0.1 is about a tenth.
@@ -21,6 +23,8 @@ _SIZE_GAP = 0.4  # the gap that is assumed where duration is in proportion to si
 # been left out for a while, so old losses can show one but cannot rule one out.
 _AGEING_TO_SHOW, _AGEING_TO_RULE_OUT = 0.5, 3
 _FASTEST_TIERS = 4  # the others are compared with these
+# Two mixes of classes differ if the square of their distance is this much more than so many times chance's.
+_CLASS_GAP, _TIMES_CHANCE = 0.02, 4
 
 
 @dataclass
@@ -40,12 +44,16 @@ class Evidence:
     """Whether a gap has shown beyond doubt."""
 
     @classmethod
-    def of(cls, sample: Sample, work_power: float, memory: dict[str, Any]) -> Self:
+    def of(cls, sample: Sample, mix: Mix, work_power: float, memory: dict[str, Any]) -> Self:
         """A clear gap is remembered for good, since serving the slow clients then hides it."""
         gaps, chance, variance = _gaps(sample, _AGEING_TO_RULE_OUT)
-        if not memory.get("tied") and chance > _SUSPECT:
-            memory["tied"] = _is_clear(gaps, chance) or _is_clear(*_gaps(sample, _AGEING_TO_SHOW)[:2])
-        if memory.get("tied"):
+        memory["tied"] = (
+            memory.get("tied")
+            or _is_clear(gaps, chance)
+            or (chance > _SUSPECT and _is_clear(*_gaps(sample, _AGEING_TO_SHOW)[:2]))
+            or _classes_differ(sample, mix)
+        )
+        if memory["tied"]:
             return cls(np.full(TIERS, np.inf), 1, 0, variance, clear=True)
         # Where slow clients are the large ones, they train for longer, which can hide a gap.
         return cls(np.hypot(gaps, _SIZE_GAP * work_power), chance, _learning(sample.pool, memory), variance)
@@ -58,6 +66,21 @@ class Evidence:
 
 def _is_clear(gaps: Array, chance: float) -> bool:
     return bool(chance >= _CERTAIN and gaps[-1] >= _CLEAR_GAP)
+
+
+def _classes_differ(sample: Sample, mix: Mix) -> bool:
+    """Between the faster and the slower tiers, at any division. Such a gap may never show in the losses."""
+    if len(mix.target) == 1:
+        return False
+    timed = ~sample.untimed
+    shares, tiers = mix.shares[timed], sample.tiers[timed]
+    faster = sorted_distinct(tiers.searchsorted(np.arange(_FASTEST_TIERS, TIERS)))
+    if not len(faster := faster[(faster > 0) & (faster < len(tiers))]):
+        return False
+    excess, pairs = shares - shares.mean(axis=0), faster * (1 - faster / len(tiers))
+    apart = np.add.reduceat(excess, np.append(0, faster))[:-1].cumsum(axis=0) / pairs[:, None]
+    by_chance = np.vdot(excess, excess) / len(tiers) / pairs
+    return bool(((apart**2).sum(axis=1) > _CLASS_GAP + _TIMES_CHANCE * by_chance).any())
 
 
 def _gaps(sample: Sample, ageing: float) -> tuple[Array, float, float]:

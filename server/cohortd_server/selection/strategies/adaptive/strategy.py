@@ -60,13 +60,11 @@ class Adaptive(Strategy):
         free = ~np.isin(sample.indexes, overdue) if len(overdue) else np.ones(len(sample), bool)
         overdue, untimed = np.flatnonzero(~free), sample.untimed
 
-        # What each client would add. Size may be tied to speed, so it must not steer a pick of the untimed.
-        # Once speed is tied to data it steers none, since that would shift weight among the tiers.
+        # What each client would add, whatever its size.
         sizes, turns = worth.sizes(sample.pool), worth.turns(sample)
         mix, work_power = Mix.of(sample, sizes), worth.work_power(sample, sizes)
-        evidence = Evidence.of(sample, work_power, memory)
-        size_power = 0 if evidence.clear else max(min(self.size_power + work_power, 1), self.size_power)
-        log_worth = np.log(worth.finishing(sample.pool)) + size_power * np.log(sizes) * ~untimed
+        evidence = Evidence.of(sample, mix, work_power, memory)
+        log_worth = np.log(worth.finishing(sample.pool))
         log_worth -= self.wear * worth.cost_of_reuse(sample, turns, evidence.variance, mix, quorum)
 
         # What each speed tier is owed.
@@ -79,6 +77,8 @@ class Adaptive(Strategy):
         least, owed = max(count, int(overdue.max(initial=0)) + 1), debts.places(len(places))
         scouting = debts.owed_to_untimed >= 1 and np.count_nonzero(free & untimed) >= count
         paying = bool(scouting) or owed is not None
+        # Size may be tied to speed, so it must not steer a pick of the untimed.
+        log_worth += self._size_power(evidence, work_power, paying) * np.log(sizes) * ~untimed
         if scouting:
             free &= untimed
         elif owed is not None:
@@ -109,6 +109,18 @@ class Adaptive(Strategy):
             for_speed=not paying and not len(overdue),
             equal_work=evidence.chance > _LIKELY_GAP,
         )
+
+    def _size_power(self, evidence: Evidence, work_power: float, paying: bool) -> float:
+        """None once speed is tied to data, since that would shift weight among the tiers.
+
+        Where duration grows with size, a tier's large clients are its fast devices, which must not be all
+        that the tier gives.
+        """
+        if evidence.clear:
+            return 0
+        if paying:
+            return max(self.size_power - 2 * work_power, 0)
+        return max(min(self.size_power + work_power, 1), self.size_power)
 
 
 def _mixing(pool: Pool, evidence: Evidence, counted: float) -> float:
