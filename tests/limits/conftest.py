@@ -22,3 +22,9 @@ def tight(redis_url):
     """The same, with limits that a test can reach."""
     limits = "--max-calls=8 --max-request-mb=16 --call-memory-mb=32 --max-mirrors=4 --mirror-memory-mb=16"
     yield from _serve("--redis-url", redis_url, *limits.split())
+
+
+@pytest.fixture
+def two_slots(redis_url):
+    """The slots of `tight`, with so much room for mirrors that no upload is cut for want of memory."""
+    yield from _serve("--redis-url", redis_url, "--max-request-mb=16", "--call-memory-mb=32")

@@ -171,8 +171,8 @@ def test_uploads_of_unknown_size_take_turns_and_the_first_keeps_its_own(tight):
         assert not uploads[0].done()
 
 
-def test_calls_of_known_size_need_no_slot(tight, population):
-    service, channel = tight
+def test_calls_of_known_size_need_no_slot(two_slots, population):
+    service, channel = two_slots
     with half_sent(service, 2) as uploads, Client(service.address) as client:
         assert client.job("job", population=population, strategy="uniform").select([7], 1).primary == [7]
         assert status_of(channel, "GetClientStats", b"", headers=[(SIZE_HEADER, "0")]) == "OK"

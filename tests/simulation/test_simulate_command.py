@@ -157,9 +157,9 @@ def test_the_plain_command_opens_with_a_conclusion_on_adaptive_and_needs_no_torc
     uniform, adaptive = race["plots"][0]["series"]
     target = race["plots"][0]["levels"]["target"]
     theirs, ours = (run["x"][np.argmax(np.array(run["y"]) >= target)] for run in (uniform, adaptive))
+    gain = f"{theirs / ours:.2f} times sooner" if ours <= theirs else f"{ours / theirs:.2f} times later"
     opening = (
-        f"Over 1 simulated training job, adaptive reached the target accuracy {theirs / ours:.2f} times "
-        "sooner than random sampling"
+        f"Over 1 simulated training job, adaptive reached the target accuracy {gain} than random sampling"
     )
     assert " ".join(result.stdout.split()).startswith(opening)
     page = (tmp_path / "cohortd-report/report.html").read_text("utf-8")

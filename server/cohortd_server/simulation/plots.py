@@ -57,6 +57,7 @@ def _panel(axes: Axes, plot: Plot, colours: dict[str, str]) -> None:
         axes.annotate(label, (0.01, level), (0, 3), ("axes fraction", "data"), "offset points", size=9)
     if plot.log_y:
         axes.set_yscale("log")
+        axes.locator_params("y", subs=(1, 2, 5))
         axes.yaxis.set_major_formatter("{x:g}")
         axes.yaxis.set_minor_formatter("")
     axes.set(title=plot.title, xlabel=plot.x_label, ylabel=plot.y_label, ylim=plot.y_range)
