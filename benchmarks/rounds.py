@@ -9,9 +9,9 @@ from benchmarks.bench import Bench
 from benchmarks.timing import ms, plain, print_table, side_by_side
 from cohortd import AsyncClient, Candidates, Constraints, Groups, Network, Where
 from cohortd.fallback import SELF_SIZING
+from cohortd_server.selection.strategies import registry
 
 _NEEDS = {"data_weighted": "num_samples", "diversity": "label_counts", "geographic": "region"}
-_EVALUATING = ("class_quota", "representative")  # `benchmarks.evaluation` times these
 _HEADLINE = ["ucb", "fair", "hybrid", "oort"]
 
 
@@ -49,12 +49,12 @@ def headline(bench: Bench) -> None:
 
 
 def strategies(bench: Bench) -> None:
-    """Every strategy for training at every size, count 100."""
+    """Every strategy for training at every size, count 100. `benchmarks.evaluation` times the others."""
     sizes, columns = bench.sizes(100, 10_000, 100_000, 1_000_000), []
     for size in sizes:
         fleet, trials = bench.fleet(size), {}
         count = min(100, size // 2)
-        for name in (each.name for each in bench.client.strategies() if each.name not in _EVALUATING):
+        for name in sorted(name for name, kind in registry.strategy_classes().items() if not kind.evaluates):
             extra = {_NEEDS[name]: fleet.column(_NEEDS[name])} if name in _NEEDS else {}
             job = fleet.job(name, params={"rate": count / size} if name == "poisson" else None)
             trials[name] = fleet.rounds(job, None if name in SELF_SIZING else count, fleet.reports | extra)

@@ -5,7 +5,7 @@ import sys
 from pathlib import Path
 
 
-def test_the_sections_that_need_no_framework_print_their_tables():
+def test_the_quick_sections_print_their_tables():
     sections = ["headline", "strategies", "inputs", "calls"]
     printed = subprocess.check_output(
         [sys.executable, "-m", "benchmarks", "--largest", "1000", "--seconds", "0.001", *sections],

@@ -96,8 +96,12 @@ def test_a_search_passes_over_a_population_that_will_not_open(new_job, view, cli
     for job in (new_job(), client.job("job", population=broken)):
         play(job, SITES, 10, 1)
     with Redis.from_url(redis_url) as store:
-        store.hset(Keys(broken).head, mapping={"format": FORMAT + 1, "token": "of a newer release"})
-    assert "site-7" in view("client", id="Site 7").links
+        head = Keys(broken).head
+        sound = store.hgetall(head)
+        store.hset(head, mapping={"format": FORMAT + 1, "token": "of a newer release"})
+        page = view("client", id="Site 7")
+        store.hset(head, mapping=sound)  # later tests share this Redis
+    assert "site-7" in page.links
 
 
 def test_a_region_that_is_left_out_of_large_rounds(new_job, view, client, population):

@@ -111,7 +111,7 @@ class Adaptive(Strategy):
         )
 
     def _size_power(self, evidence: Evidence, work_power: float, paying: bool) -> float:
-        """None once speed is tied to data, since that would shift weight among the tiers.
+        """Zero once speed is tied to data, when favouring size would shift weight among the tiers.
 
         Where duration grows with size, a tier's large clients are its fast devices, which must not be all
         that the tier gives.
